@@ -1,0 +1,18 @@
+//! Arrays in, decisions out: topics from answers, and the questions worth asking.
+
+pub mod evidence;
+pub mod kmeans;
+pub mod linalg;
+pub mod questions;
+pub mod topics;
+
+mod beliefs;
+mod calibration;
+mod head;
+mod merging;
+mod partition;
+mod pieces;
+mod space;
+mod spread;
+mod survey;
+mod ties;

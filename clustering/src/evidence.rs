@@ -1,0 +1,34 @@
+//! What people have said about the texts.
+
+/// One person's verdict on whether two rows belong together.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Answer {
+    pub a: usize,
+    pub b: usize,
+    pub same: bool,
+}
+
+/// Everything known about the rows besides their vectors. Any of it may be wrong.
+#[derive(Clone, Copy, Debug)]
+pub struct Evidence<'a> {
+    /// In the order given. A pair may repeat, and may contradict itself.
+    pub answers: &'a [Answer],
+    /// A dense class number for each labelled row. The classes may cover only some topics.
+    pub labels: &'a [Option<usize>],
+}
+
+impl Evidence<'_> {
+    pub(crate) fn label(&self, row: usize) -> Option<usize> {
+        self.labels.get(row).copied().flatten()
+    }
+
+    /// The answers that compare two different rows.
+    pub(crate) fn comparisons(&self) -> impl Iterator<Item = &Answer> {
+        self.answers.iter().filter(|answer| answer.a != answer.b)
+    }
+}
+
+/// The log-odds that one answer is worth, if a share `slip` of answers is wrong.
+pub(crate) fn answer_weight(slip: f32) -> f32 {
+    ((1.0 - slip) / slip).ln()
+}

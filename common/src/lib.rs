@@ -1,0 +1,19 @@
+//! What the client, the coordinator and the workers agree on.
+
+pub mod arrays;
+pub mod device;
+pub mod digest;
+pub mod error;
+pub mod job;
+pub mod lesson;
+pub mod model;
+pub mod options;
+pub mod pairs;
+pub mod schedule;
+pub mod store;
+pub mod table;
+pub mod task;
+pub mod texts;
+
+pub use digest::Digest;
+pub use error::InputError;

@@ -1,0 +1,52 @@
+//! Which device a worker should use, and what it says of the one it got.
+
+use std::{fmt, str::FromStr};
+
+use serde::{Deserialize, Serialize};
+
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub enum DeviceChoice {
+    /// A GPU if there is one.
+    #[default]
+    Auto,
+    Cpu,
+    AnyGpu,
+    Gpu(usize),
+}
+
+impl FromStr for DeviceChoice {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        match text {
+            "auto" => Ok(Self::Auto),
+            "cpu" => Ok(Self::Cpu),
+            "cuda" => Ok(Self::AnyGpu),
+            _ => {
+                let index = text.strip_prefix("cuda:").and_then(|index| index.parse().ok());
+                index.map(Self::Gpu).ok_or_else(|| "expected auto, cpu, cuda or cuda:N".into())
+            }
+        }
+    }
+}
+
+impl fmt::Display for DeviceChoice {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Auto => f.write_str("auto"),
+            Self::Cpu => f.write_str("cpu"),
+            Self::AnyGpu => f.write_str("cuda"),
+            Self::Gpu(index) => write!(f, "cuda:{index}"),
+        }
+    }
+}
+
+/// The line that a worker prints when it is ready.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct DeviceReport {
+    pub name: String,
+    /// The machine's GPUs, or 0 for a worker on the CPU.
+    pub gpus: usize,
+    /// Matrix products on the CPU: in float32, and in its fastest precision.
+    pub cpu_flops: Option<(f64, f64)>,
+}

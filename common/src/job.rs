@@ -1,0 +1,75 @@
+//! What a client asks of the coordinator, once its inputs are in the store.
+
+use std::collections::BTreeMap;
+
+use serde::{Deserialize, Serialize};
+
+use crate::Digest;
+use crate::model::{Classifier, Encoder};
+use crate::options::{Learning, Precision};
+use crate::task::Benchmark;
+use crate::texts::Columns;
+
+/// The most texts in a shard: enough to fill a device, few enough to redo.
+pub const SHARD_TEXTS: usize = 1024;
+
+/// Blobs by their path in a folder.
+pub type Files = BTreeMap<String, Digest>;
+
+/// A blob that holds a JSON array of texts.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Shard {
+    pub blob: Digest,
+    pub texts: usize,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Job {
+    /// Ends with a model's files.
+    Train(TrainJob),
+    /// Reshapes the encoder by the answers so far, and ends with the sample's vectors.
+    Reshape(TrainJob),
+    Embed {
+        encoder: Encoder,
+        shards: Vec<Shard>,
+        precision: Precision,
+    },
+    Predict {
+        classifier: Classifier,
+        shards: Vec<Shard>,
+        precision: Precision,
+    },
+    Bench(Benchmark),
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct TrainJob {
+    pub encoder: Encoder,
+    /// The name or folder that the encoder came from.
+    pub encoder_source: String,
+    pub learning: Learning,
+    pub columns: Columns,
+    /// A uniform sample of the distinct texts. It does not depend on answers or seed, so its
+    /// vectors are reused from run to run.
+    pub sample: Vec<Shard>,
+    /// Answered or labelled texts from outside the sample.
+    pub extra: Vec<Shard>,
+    /// A [`Lesson`](crate::lesson::Lesson) over the sample's texts and then the extra ones.
+    pub lesson: Digest,
+    pub answers: usize,
+    /// Files that go into the model as they are.
+    pub records: Files,
+}
+
+impl Job {
+    pub fn id(&self) -> Digest {
+        Digest::of_work(self)
+    }
+}
+
+impl TrainJob {
+    pub fn shards(&self) -> Vec<Shard> {
+        [&self.sample[..], &self.extra].concat()
+    }
+}

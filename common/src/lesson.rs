@@ -1,0 +1,28 @@
+//! What is known about a job's texts, by row number, as it passes between stages.
+
+use serde::{Deserialize, Serialize};
+
+/// What people said.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Lesson {
+    /// Two rows, and whether they belong together.
+    pub answers: Vec<(usize, usize, bool)>,
+    /// Each row's index into `label_names`.
+    pub labels: Vec<Option<usize>>,
+    pub label_names: Vec<String>,
+    /// How often each text of the sample stands in the input.
+    pub repeats: Vec<u32>,
+    /// The input's texts that are not empty, repeats included.
+    pub texts: u64,
+}
+
+/// What grouping made of it.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Findings {
+    pub topic_of_text: Vec<usize>,
+    /// How much to teach on each text; 0 where its topic is too doubtful.
+    pub weights: Vec<f32>,
+    pub topic_of_prototype: Vec<usize>,
+    pub label_of_topic: Vec<Option<usize>>,
+    pub wrong_share: Option<f32>,
+}

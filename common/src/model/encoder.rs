@@ -1,0 +1,224 @@
+//! An encoder, read from and written as the files that sentence-transformers loads.
+
+use std::fs::{self, File};
+use std::io::ErrorKind;
+use std::path::{Path, PathBuf};
+
+use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
+
+use super::Architecture;
+use crate::job::Files;
+use crate::{Digest, InputError};
+
+const CONFIG: &str = "config.json";
+const WEIGHTS: &str = "model.safetensors";
+const TOKENIZER: &str = "tokenizer.json";
+const MODULES: &str = "modules.json";
+const SETTINGS: &str = "sentence_bert_config.json";
+const PROMPTS: &str = "config_sentence_transformers.json";
+const POOLING: &str = "1_Pooling/config.json";
+/// Files that only Python's tokenizer classes read.
+const COMPANIONS: [&str; 2] = ["tokenizer_config.json", "special_tokens_map.json"];
+
+pub const REQUIRED_FILES: [&str; 3] = [CONFIG, TOKENIZER, WEIGHTS];
+pub const OPTIONAL_FILES: [&str; 6] = [MODULES, SETTINGS, PROMPTS, POOLING, COMPANIONS[0], COMPANIONS[1]];
+
+const MODULE_PREFIX: &str = "sentence_transformers.models.";
+const IDENTITY: &str = "torch.nn.modules.linear.Identity";
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Pooling {
+    Mean,
+    Cls,
+}
+
+/// Everything that decides a text's vector.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Encoder {
+    pub architecture: Architecture,
+    pub config: Value,
+    pub weights: Digest,
+    pub tokenizer: Digest,
+    pub companions: Files,
+    /// Goes before every text.
+    pub prompt: String,
+    pub lower_case: bool,
+    pub max_tokens: usize,
+    pub pooling: Pooling,
+    pub normalize: bool,
+    /// A linear map over the pooled vector, whose result is normalised.
+    pub dense: Option<Digest>,
+}
+
+/// An encoder on this machine, with the files that a job needs uploaded.
+pub struct EncoderFolder {
+    pub encoder: Encoder,
+    pub blobs: Vec<(Digest, PathBuf)>,
+}
+
+impl EncoderFolder {
+    /// Checks that `config.json` describes a supported encoder, before its weights are fetched.
+    pub fn check(folder: &Path, name: &str) -> Result<(), InputError> {
+        let config = required_json(folder, CONFIG).map_err(|why| unsupported(name, &why))?;
+        Architecture::from_config(&config).map_err(|why| unsupported(name, &why))?;
+        Ok(())
+    }
+
+    /// `name` is what the user calls this encoder.
+    pub fn read(folder: &Path, name: &str) -> Result<Self, InputError> {
+        Self::parse(folder).map_err(|why| unsupported(name, &why))
+    }
+
+    fn parse(folder: &Path) -> Result<Self, String> {
+        let config = required_json(folder, CONFIG)?;
+        let architecture = Architecture::from_config(&config)?;
+        let mut blobs = Vec::new();
+        let mut blob = |name: &str| {
+            let path = folder.join(name);
+            let digest = File::open(&path).and_then(Digest::of_reader);
+            let digest = digest.map_err(|error| format!("its `{name}` cannot be read: {error}"))?;
+            blobs.push((digest, path));
+            Ok::<_, String>(digest)
+        };
+        let settings = optional_json(folder, SETTINGS)?;
+        let prompts = optional_json(folder, PROMPTS)?;
+        let prompt = prompts["default_prompt_name"].as_str().and_then(|name| prompts["prompts"][name].as_str());
+        let most_tokens = architecture.most_tokens();
+        let mut encoder = Encoder {
+            weights: blob(WEIGHTS)?,
+            tokenizer: blob(TOKENIZER)?,
+            companions: Files::new(),
+            prompt: prompt.unwrap_or_default().into(),
+            lower_case: settings["do_lower_case"] == true,
+            max_tokens: settings["max_seq_length"].as_u64().map_or(most_tokens, |n| most_tokens.min(n as usize)),
+            pooling: Pooling::Mean,
+            normalize: false,
+            dense: None,
+            architecture,
+            config,
+        };
+        for name in COMPANIONS.into_iter().filter(|name| folder.join(name).exists()) {
+            encoder.companions.insert(name.into(), blob(name)?);
+        }
+        let modules = optional_json(folder, MODULES)?;
+        let modules = modules.as_array().map_or(&[][..], Vec::as_slice);
+        let kind = |module: &Value| module["type"].as_str().and_then(|path| path.rsplit('.').next()).unwrap_or_default().to_owned();
+        for module in modules {
+            let path = module["path"].as_str().unwrap_or_default();
+            let settings = || required_json(folder, &format!("{path}/{CONFIG}"));
+            match kind(module).as_str() {
+                "Transformer" if path.is_empty() => {}
+                "Pooling" => encoder.pooling = pooling(&settings()?)?,
+                "Normalize" => encoder.normalize |= encoder.dense.is_none(),
+                "Dense"
+                    if encoder.dense.is_none()
+                        && modules.last().is_some_and(|last| kind(last) == "Normalize")
+                        && settings().is_ok_and(|dense| dense == dense_config(encoder.architecture.width)) =>
+                {
+                    encoder.dense = Some(blob(&format!("{path}/{WEIGHTS}"))?);
+                }
+                other => return Err(format!("it has a `{other}` module that cctop cannot run")),
+            }
+        }
+        Ok(Self { encoder, blobs })
+    }
+}
+
+impl Encoder {
+    /// Cuts texts at `asked` tokens, or else at `default` if the encoder takes that many.
+    pub fn limit_tokens(&mut self, asked: Option<usize>, default: usize) -> Result<(), InputError> {
+        // The two markers around a text, and one token of it.
+        const LEAST: usize = 3;
+        let most = self.architecture.most_tokens();
+        self.max_tokens = asked.unwrap_or(default.min(most));
+        if !(LEAST..=most).contains(&self.max_tokens) {
+            return Err(InputError::new(
+                format!("this encoder cannot cut texts at {} tokens", self.max_tokens),
+                format!("choose --max-tokens from {LEAST} to {most}"),
+            ));
+        }
+        Ok(())
+    }
+
+    /// The folder's files that are in the store already, and the small ones that are not.
+    pub fn folder(&self) -> (Files, Vec<(String, Value)>) {
+        let width = self.architecture.width;
+        let mut stored = self.companions.clone();
+        stored.extend([(WEIGHTS.into(), self.weights), (TOKENIZER.into(), self.tokenizer)]);
+        // Otherwise transformers would compute in the precision that the original was saved in.
+        let mut config = self.config.clone();
+        for key in ["dtype", "torch_dtype"] {
+            config[key] = "float32".into();
+        }
+        let prompts = match self.prompt.as_str() {
+            "" => json!({"prompts": {}, "default_prompt_name": null}),
+            prompt => json!({"prompts": {"text": prompt}, "default_prompt_name": "text"}),
+        };
+        let pooling = json!({
+            "word_embedding_dimension": width,
+            "pooling_mode_cls_token": self.pooling == Pooling::Cls,
+            "pooling_mode_mean_tokens": self.pooling == Pooling::Mean,
+        });
+        let mut written = vec![
+            (CONFIG.into(), config),
+            (SETTINGS.into(), json!({"max_seq_length": self.max_tokens, "do_lower_case": self.lower_case})),
+            (PROMPTS.into(), prompts),
+            (POOLING.into(), pooling),
+        ];
+        let mut kinds = vec!["Transformer", "Pooling"];
+        kinds.extend(self.normalize.then_some("Normalize"));
+        if let Some(dense) = self.dense {
+            let path = format!("{}_Dense", kinds.len());
+            stored.insert(format!("{path}/{WEIGHTS}"), dense);
+            written.push((format!("{path}/{CONFIG}"), dense_config(width)));
+            kinds.extend(["Dense", "Normalize"]);
+        }
+        let modules = kinds.iter().enumerate().map(|(index, kind)| {
+            let path = if index == 0 { String::new() } else { format!("{index}_{kind}") };
+            json!({"idx": index, "name": index.to_string(), "path": path, "type": format!("{MODULE_PREFIX}{kind}")})
+        });
+        written.push((MODULES.into(), modules.collect()));
+        (stored, written)
+    }
+}
+
+fn dense_config(width: usize) -> Value {
+    json!({"in_features": width, "out_features": width, "bias": true, "activation_function": IDENTITY})
+}
+
+/// sentence-transformers writes either one `pooling_mode` or a flag for each mode.
+fn pooling(settings: &Value) -> Result<Pooling, String> {
+    if settings["include_prompt"] == false {
+        return Err("its pooling leaves the prompt out".into());
+    }
+    let flags = settings.as_object().into_iter().flatten();
+    let flagged = flags.filter(|(_, on)| **on == true).filter_map(|(key, _)| key.strip_prefix("pooling_mode_"));
+    let modes: Vec<&str> = flagged.chain(settings["pooling_mode"].as_str()).collect();
+    match modes[..] {
+        ["mean" | "mean_tokens"] => Ok(Pooling::Mean),
+        ["cls" | "cls_token"] => Ok(Pooling::Cls),
+        _ => Err("its pooling is neither the mean nor [CLS]".into()),
+    }
+}
+
+/// `Null` if there is no such file.
+fn optional_json(folder: &Path, name: &str) -> Result<Value, String> {
+    match fs::read(folder.join(name)) {
+        Ok(bytes) => serde_json::from_slice(&bytes).map_err(|error| format!("its `{name}` is not JSON: {error}")),
+        Err(error) if error.kind() == ErrorKind::NotFound => Ok(Value::Null),
+        Err(error) => Err(format!("its `{name}` cannot be read: {error}")),
+    }
+}
+
+fn required_json(folder: &Path, name: &str) -> Result<Value, String> {
+    Some(optional_json(folder, name)?).filter(Value::is_object).ok_or_else(|| format!("it has no `{name}`"))
+}
+
+fn unsupported(name: &str, why: &str) -> InputError {
+    InputError::new(
+        format!("cannot use the encoder `{name}`: {why}"),
+        format!("cctop runs BERT, RoBERTa, XLM-R and DistilBERT encoders that have {}", REQUIRED_FILES.join(", ")),
+    )
+}

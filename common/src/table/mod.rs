@@ -1,0 +1,50 @@
+//! Users' tables in every format, read and written as rows of cells.
+
+mod delimited;
+mod formula;
+mod json_lines;
+mod parquet;
+mod read;
+mod write;
+mod xlsx;
+
+use std::path::Path;
+
+pub use read::{Row, Table};
+pub use write::{Cell, Column, TableWriter};
+
+pub use encoding_rs::Encoding;
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+enum Format {
+    Csv,
+    Tsv,
+    JsonLines,
+    /// A text on each line.
+    Lines,
+    Xlsx,
+    Parquet,
+}
+
+impl Format {
+    /// The format that a file's name promises, CSV by default, and whether it is gzipped.
+    fn of(path: &Path) -> (Self, bool) {
+        let name = path.to_string_lossy().to_lowercase();
+        let unpacked = name.strip_suffix(".gz");
+        let format = match unpacked.unwrap_or(&name).rsplit_once('.').map(|(_, extension)| extension) {
+            Some("tsv" | "tab") => Self::Tsv,
+            Some("jsonl" | "ndjson" | "json") => Self::JsonLines,
+            Some("txt") => Self::Lines,
+            Some("xlsx" | "xlsm") => Self::Xlsx,
+            Some("parquet") => Self::Parquet,
+            _ => Self::Csv,
+        };
+        (format, unpacked.is_some())
+    }
+}
+
+/// Column names match in any letter case, and with a space or a hyphen for an underscore.
+pub fn same_name(a: &str, b: &str) -> bool {
+    let plain = |name: &str| name.trim().to_lowercase().replace([' ', '-'], "_");
+    plain(a) == plain(b)
+}

@@ -1,0 +1,133 @@
+//! Writes rows in the format that the output's name asks for.
+
+use std::borrow::Cow;
+use std::io::{self, BufWriter, Write};
+use std::path::Path;
+
+use anyhow::Result;
+use flate2::write::GzEncoder;
+
+use super::{Format, formula, json_lines, parquet, xlsx};
+
+#[derive(Clone, Debug)]
+pub enum Column {
+    Text(String),
+    Integer(String),
+    Number(String),
+    Flag(String),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Cell<'a> {
+    Blank,
+    Text(&'a str),
+    Integer(i64),
+    Number(f64),
+    Flag(bool),
+}
+
+type Out = Box<dyn Write + Send>;
+
+pub struct TableWriter {
+    columns: Vec<Column>,
+    sink: Sink,
+}
+
+enum Sink {
+    Delimited(Box<csv::Writer<Stream>>),
+    JsonLines(Box<BufWriter<Stream>>),
+    Xlsx(Box<xlsx::Writer>, Out),
+    Parquet(Box<parquet::Writer<Out>>),
+}
+
+enum Stream {
+    Plain(Out),
+    Gzipped(GzEncoder<Out>),
+}
+
+impl Column {
+    pub fn name(&self) -> &str {
+        let (Self::Text(name) | Self::Integer(name) | Self::Number(name) | Self::Flag(name)) = self;
+        name
+    }
+}
+
+impl TableWriter {
+    /// `name` only chooses the format; the bytes go to `out`.
+    pub fn new(out: impl Write + Send + 'static, name: &Path, columns: Vec<Column>) -> Result<Self> {
+        let out: Out = Box::new(out);
+        let (format, gzipped) = Format::of(name);
+        let stream = |out| if gzipped { Stream::Gzipped(GzEncoder::new(out, flate2::Compression::fast())) } else { Stream::Plain(out) };
+        let delimited = |out, separator| Sink::Delimited(csv::WriterBuilder::new().delimiter(separator).from_writer(stream(out)).into());
+        let sink = match format {
+            Format::Csv | Format::Lines => delimited(out, b','),
+            Format::Tsv => delimited(out, b'\t'),
+            Format::JsonLines => Sink::JsonLines(BufWriter::new(stream(out)).into()),
+            Format::Xlsx => Sink::Xlsx(xlsx::Writer::new()?.into(), out),
+            Format::Parquet => Sink::Parquet(parquet::Writer::new(out, &columns)?.into()),
+        };
+        let mut writer = Self { columns: columns.clone(), sink };
+        if matches!(writer.sink, Sink::Delimited(_) | Sink::Xlsx(..)) {
+            writer.write(&columns.iter().map(|column| Cell::Text(column.name())).collect::<Vec<_>>())?;
+        }
+        Ok(writer)
+    }
+
+    pub fn write(&mut self, cells: &[Cell]) -> Result<()> {
+        match &mut self.sink {
+            Sink::Delimited(out) => {
+                let spelt: Vec<_> = cells.iter().map(spelling).collect();
+                out.write_record(spelt.iter().map(|cell| cell.as_bytes())).map_err(|error| match error.into_kind() {
+                    csv::ErrorKind::Io(error) => error.into(),
+                    other => anyhow::anyhow!("{other:?}"),
+                })
+            }
+            Sink::JsonLines(out) => Ok(json_lines::write(out, &self.columns, cells)?),
+            Sink::Xlsx(workbook, _) => workbook.write(cells),
+            Sink::Parquet(file) => file.write(cells),
+        }
+    }
+
+    pub fn finish(self) -> Result<()> {
+        let stream = match self.sink {
+            Sink::Delimited(out) => out.into_inner().map_err(|error| error.into_error())?,
+            Sink::JsonLines(out) => out.into_inner().map_err(|error| error.into_error())?,
+            Sink::Xlsx(workbook, out) => return workbook.finish(out),
+            Sink::Parquet(file) => return file.finish(),
+        };
+        let mut out = match stream {
+            Stream::Plain(out) => out,
+            Stream::Gzipped(encoder) => encoder.finish()?,
+        };
+        Ok(out.flush()?)
+    }
+}
+
+fn spelling<'a>(cell: &Cell<'a>) -> Cow<'a, str> {
+    match *cell {
+        Cell::Blank => "".into(),
+        Cell::Text(text) => formula::guard(text),
+        Cell::Integer(number) => number.to_string().into(),
+        Cell::Number(number) => number.to_string().into(),
+        Cell::Flag(flag) => flag.to_string().into(),
+    }
+}
+
+impl Stream {
+    fn out(&mut self) -> &mut dyn Write {
+        match self {
+            Self::Plain(out) => out,
+            Self::Gzipped(out) => out,
+        }
+    }
+}
+
+impl Write for Stream {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        self.out().write(bytes)
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        self.out().flush()
+    }
+}

@@ -1,0 +1,171 @@
+//! What the coordinator asks of a worker, and what comes back.
+
+use std::collections::BTreeMap;
+
+use anyhow::{Context, Result};
+use serde::{Deserialize, Serialize};
+
+use crate::Digest;
+use crate::job::{Files, Shard, TrainJob};
+use crate::model::{Classifier, Encoder, HeadKind};
+use crate::options::{PairLoss, Precision};
+use crate::schedule::Schedule;
+
+/// A task holds everything that its output depends on, so its hash names that output.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Task {
+    /// Gives [`VECTORS`] and [`CUT`].
+    Embed {
+        encoder: Encoder,
+        shard: Shard,
+        precision: Precision,
+    },
+    /// Gives [`PREDICTIONS`] and [`CUT`].
+    Predict {
+        classifier: Classifier,
+        shard: Shard,
+        precision: Precision,
+    },
+    /// Gives [`FINDINGS`] and [`HEAD`], and [`DENSE`] for a frozen encoder.
+    Group(Grouping),
+    /// Gives [`WEIGHTS`], and [`HEAD`] if the objective has one.
+    Train(Training),
+    /// Gives a model's files.
+    Describe(Box<Description>),
+    /// Gives [`SPEED`].
+    Bench(Benchmark),
+}
+
+pub const VECTORS: &str = "vectors";
+pub const PREDICTIONS: &str = "predictions";
+pub const FINDINGS: &str = "findings";
+pub const HEAD: &str = "head";
+pub const DENSE: &str = "dense";
+pub const WEIGHTS: &str = "weights";
+pub const SPEED: &str = "speed";
+/// How many texts were longer than the encoder's limit.
+pub const CUT: &str = "cut";
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Grouping {
+    pub vectors: Vec<Digest>,
+    pub width: usize,
+    pub lesson: Digest,
+    pub method: GroupingMethod,
+    pub num_topics: Option<usize>,
+    pub seed: u64,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum GroupingMethod {
+    /// Group on the evidence, for an encoder that will be taught the result.
+    ForTuning,
+    /// Group on the evidence, and teach the result to a linear map.
+    Frozen,
+    Kmeans,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Training {
+    pub encoder: Encoder,
+    pub shards: Vec<Shard>,
+    pub lesson: Digest,
+    pub objective: Objective,
+    pub schedule: Schedule,
+    pub precision: Precision,
+    pub seed: u64,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Objective {
+    /// A logistic loss on each answered pair's cosine.
+    Shape,
+    /// Cross-entropy on cosine prototypes, towards the topics that grouping found.
+    Teach { findings: Digest, head: Digest },
+    /// The paper's head on answered pairs.
+    Paper { loss: PairLoss, outputs: usize },
+    /// The paper's head on labelled texts.
+    Supervised,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Description {
+    pub job: TrainJob,
+    pub encoder: Encoder,
+    /// The sample's vectors, before any linear map of the encoder's.
+    pub vectors: Vec<Digest>,
+    pub cut: u64,
+    pub head_kind: HeadKind,
+    pub head: Digest,
+    pub findings: Option<Digest>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Benchmark {
+    pub encoder: Encoder,
+    pub shards: Vec<Shard>,
+    pub schedule: Schedule,
+    pub steps: u64,
+    pub precision: Precision,
+    /// Differs from run to run, so that a timing is never recalled from the store.
+    pub nonce: u64,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Speed {
+    pub pairs_per_second: f64,
+    pub step_ms: f64,
+    pub batch: usize,
+    pub tokens_per_step: f64,
+    pub precision: Precision,
+    pub texts_per_second: f64,
+    pub prediction_precision: Precision,
+    pub device: String,
+    pub threads: usize,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Output {
+    pub files: Files,
+    pub counts: BTreeMap<String, u64>,
+}
+
+impl Task {
+    pub fn key(&self) -> Digest {
+        Digest::of_work(self)
+    }
+
+    pub fn kind(&self) -> &'static str {
+        match self {
+            Self::Embed { .. } => "embed",
+            Self::Predict { .. } => "predict",
+            Self::Group(_) => "group",
+            Self::Train(_) => "train",
+            Self::Describe(_) => "describe",
+            Self::Bench(_) => "bench",
+        }
+    }
+}
+
+impl Output {
+    pub fn with_file(mut self, name: &str, blob: Digest) -> Self {
+        self.files.insert(name.into(), blob);
+        self
+    }
+
+    pub fn with_count(mut self, name: &str, count: usize) -> Self {
+        self.counts.insert(name.into(), count as u64);
+        self
+    }
+
+    pub fn file(&self, name: &str) -> Result<Digest> {
+        self.files.get(name).copied().with_context(|| format!("a task gave no `{name}`"))
+    }
+
+    pub fn total(outputs: &[Self], count: &str) -> u64 {
+        outputs.iter().filter_map(|output| output.counts.get(count)).sum()
+    }
+}

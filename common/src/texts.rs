@@ -1,0 +1,195 @@
+//! TEXTS: a stream of rows, and the corpus of distinct texts that learning sees.
+
+use std::collections::HashMap;
+use std::path::PathBuf;
+
+use clap::Args;
+use serde::{Deserialize, Serialize};
+
+use crate::table::{Encoding, Table};
+use crate::{Digest, InputError};
+
+#[derive(Args, Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[command(next_help_heading = "Columns")]
+pub struct Columns {
+    /// The column of texts; repeat the flag to join several [default: text]
+    #[arg(id = "text_column", long = "text-column", value_name = "NAME")]
+    pub text: Vec<String>,
+    /// The column of ids [default: id, or else each row's number from 0]
+    #[arg(id = "id_column", long = "id-column", value_name = "NAME")]
+    pub id: Option<String>,
+    /// The column of labels; a blank cell is unlabelled
+    #[arg(id = "label_column", long = "label-column", value_name = "NAME")]
+    pub label: Option<String>,
+}
+
+impl Columns {
+    /// These columns, with `remembered` ones where none was given.
+    pub fn or(self, remembered: &Self) -> Self {
+        Self {
+            text: if self.text.is_empty() { remembered.text.clone() } else { self.text },
+            id: self.id.or_else(|| remembered.id.clone()),
+            label: self.label.or_else(|| remembered.label.clone()),
+        }
+    }
+}
+
+/// Where texts come from.
+#[derive(Args, Clone, Debug, Default)]
+pub struct Source {
+    /// CSV, TSV or JSON Lines (plain or gzipped), XLSX, Parquet, or a .txt with a text on each line
+    #[arg(value_name = "TEXTS", required = true)]
+    pub files: Vec<PathBuf>,
+    /// The encoding of text files that are not UTF-8 and have no byte order mark
+    #[arg(long, value_name = "NAME", value_parser = encoding)]
+    pub encoding: Option<&'static Encoding>,
+    #[command(flatten)]
+    pub columns: Columns,
+}
+
+fn encoding(name: &str) -> Result<&'static Encoding, String> {
+    Encoding::for_label(name.as_bytes()).ok_or_else(|| "expected a name such as windows-1252 or shift_jis".into())
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct TextRow {
+    pub id: String,
+    /// Empty if the row has no text.
+    pub text: String,
+    pub label: Option<String>,
+    pub kept: Vec<String>,
+}
+
+/// The form in which texts are compared and encoded: what differs only by how a file was saved is equal.
+pub fn tidy(text: &str) -> String {
+    text.trim().replace("\r\n", "\n")
+}
+
+impl Source {
+    /// Calls `visit` on every row of every file, with the cells of the `keep` columns.
+    pub fn each_row(&self, keep: &[String], mut visit: impl FnMut(TextRow) -> anyhow::Result<()>) -> anyhow::Result<()> {
+        let names: Vec<&str> = match &self.columns.text[..] {
+            [] => vec!["text"],
+            names => names.iter().map(String::as_str).collect(),
+        };
+        let mut number = 0u64;
+        for path in &self.files {
+            let table = Table::open(path, self.encoding, &names)?;
+            let all = |names: &mut dyn Iterator<Item = &str>, hint| names.map(|name| table.require(name, hint)).collect::<Result<Vec<_>, _>>();
+            let text = all(&mut names.iter().copied(), "name the column of texts with --text-column")?;
+            let kept = all(&mut keep.iter().map(String::as_str), "--keep takes columns of TEXTS")?;
+            let label = all(&mut self.columns.label.as_deref().into_iter(), "name the column of labels with --label-column")?.pop();
+            let id = match &self.columns.id {
+                Some(name) => Some(table.require(name, "name the column of ids with --id-column")?),
+                None => table.find("id")?,
+            };
+            for row in table {
+                let cells = row?.cells;
+                let parts: Vec<String> = text.iter().map(|&column| tidy(&cells[column])).filter(|part| !part.is_empty()).collect();
+                visit(TextRow {
+                    id: id.map_or_else(|| number.to_string(), |column| cells[column].trim().to_owned()),
+                    text: parts.join("\n"),
+                    label: label.map(|column| cells[column].trim().to_owned()).filter(|label| !label.is_empty()),
+                    kept: kept.iter().map(|&column| cells[column].clone()).collect(),
+                })?;
+                number += 1;
+            }
+        }
+        if number == 0 {
+            return Err(self.no_texts().into());
+        }
+        Ok(())
+    }
+
+    pub fn name(&self) -> String {
+        let names: Vec<String> = self.files.iter().map(|path| format!("`{}`", path.display())).collect();
+        names.join(", ")
+    }
+
+    pub fn no_texts(&self) -> InputError {
+        InputError::new(format!("there are no texts in {}", self.name()), "check the file, and that --text-column names the right column")
+    }
+}
+
+/// A distinct text.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Text {
+    pub text: String,
+    pub hash: Digest,
+    /// The id that it first came with.
+    pub id: String,
+    /// Its first label.
+    pub label: Option<String>,
+    /// How many rows hold it: none, if it comes from PAIRS alone.
+    pub repeats: u32,
+}
+
+/// What an id refers to.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Referent {
+    Text(usize),
+    EmptyText,
+    SeveralTexts,
+}
+
+#[derive(Debug, Default)]
+pub struct Corpus {
+    pub texts: Vec<Text>,
+    pub rows: u64,
+    pub empty_rows: u64,
+    by_hash: HashMap<Digest, usize>,
+    by_id: HashMap<String, Referent>,
+}
+
+impl Corpus {
+    pub fn read(source: &Source) -> anyhow::Result<Self> {
+        let mut corpus = Self::default();
+        source.each_row(&[], |row| {
+            corpus.add(row);
+            Ok(())
+        })?;
+        if corpus.texts.is_empty() {
+            return Err(source.no_texts().into());
+        }
+        Ok(corpus)
+    }
+
+    fn add(&mut self, row: TextRow) {
+        self.rows += 1;
+        let referent = if row.text.is_empty() {
+            self.empty_rows += 1;
+            Referent::EmptyText
+        } else {
+            let index = self.intern(row.text, &row.id);
+            let text = &mut self.texts[index];
+            text.repeats += 1;
+            text.label = text.label.take().or(row.label);
+            Referent::Text(index)
+        };
+        let known = self.by_id.entry(row.id).or_insert(referent);
+        if *known != referent {
+            *known = Referent::SeveralTexts;
+        }
+    }
+
+    /// The index of a tidy text, which is added if it is new.
+    pub fn intern(&mut self, text: String, id: &str) -> usize {
+        let hash = Digest::of(&text);
+        *self.by_hash.entry(hash).or_insert_with(|| {
+            self.texts.push(Text { text, hash, id: id.to_owned(), label: None, repeats: 0 });
+            self.texts.len() - 1
+        })
+    }
+
+    pub fn by_id(&self, id: &str) -> Option<Referent> {
+        self.by_id.get(id).copied()
+    }
+
+    /// Up to `limit` of the input's texts, in hash order: uniform, and the same however the rows are sorted.
+    pub fn sample(&self, limit: usize) -> Vec<usize> {
+        let mut sample: Vec<usize> = (0..self.texts.len()).filter(|&index| self.texts[index].repeats > 0).collect();
+        sample.sort_unstable_by_key(|&index| self.texts[index].hash);
+        sample.truncate(limit);
+        sample
+    }
+}

@@ -1,0 +1,120 @@
+//! Safe calls into `bridge/`, and into libtorch's thread pool.
+
+use std::ffi::{CStr, c_char, c_void};
+use std::ptr::null_mut;
+
+use tch::Tensor;
+use torch_sys::C_tensor;
+
+type In = *const C_tensor;
+type Out = *mut *mut C_tensor;
+
+unsafe extern "C" {
+    fn cctop_layer_norm_backward(gradient: In, input: In, mean: In, inverse_deviation: In, weight: In, bias: In, out: Out) -> *mut c_char;
+    fn cctop_fused_adamw(weights: In, gradient: In, mean: In, variance: In, step: In, divisor: In, rate: f64, weight_decay: f64, epsilon: f64) -> *mut c_char;
+    // From libtorch's stable C interface.
+    fn torch_parallel_for(begin: i64, end: i64, grain: i64, body: unsafe extern "C" fn(i64, i64, *mut c_void), context: *mut c_void) -> i32;
+}
+
+/// # Safety
+/// `error` is what a bridge function has just returned.
+unsafe fn check(error: *mut c_char) {
+    if !error.is_null() {
+        let message = unsafe { CStr::from_ptr(error) }.to_string_lossy().into_owned();
+        unsafe { libc::free(error.cast()) };
+        panic!("{message}");
+    }
+}
+
+/// # Safety
+/// `call` is a bridge function that, unless it fails, gives `N` new tensors.
+unsafe fn tensors<const N: usize>(call: impl FnOnce(Out) -> *mut c_char) -> [Tensor; N] {
+    let mut out = [null_mut(); N];
+    unsafe {
+        check(call(out.as_mut_ptr()));
+        out.map(|tensor| Tensor::from_ptr(tensor))
+    }
+}
+
+/// The gradients of the input, the weight and the bias.
+pub fn layer_norm_backward(gradient: &Tensor, [input, mean, inverse_deviation]: [&Tensor; 3], weight: &Tensor, bias: &Tensor) -> [Tensor; 3] {
+    let [gradient, input, mean, inverse_deviation, weight, bias] = [gradient, input, mean, inverse_deviation, weight, bias].map(Tensor::as_ptr);
+    // SAFETY: the borrowed tensors outlive the call, which gives three tensors.
+    unsafe { tensors(|out| cctop_layer_norm_backward(gradient, input, mean, inverse_deviation, weight, bias, out)) }
+}
+
+pub struct AdamwStep<'a> {
+    /// Counts from 1.
+    pub number: &'a Tensor,
+    pub gradient_divisor: &'a Tensor,
+    pub rate: f64,
+    pub weight_decay: f64,
+    pub epsilon: f64,
+}
+
+/// Updates the weights and both moments in place, in one pass.
+pub fn fused_adamw(weights_gradient_mean_variance: [&Tensor; 4], step: &AdamwStep) {
+    let [weights, gradient, mean, variance] = weights_gradient_mean_variance.map(Tensor::as_ptr);
+    let (number, divisor) = (step.number.as_ptr(), step.gradient_divisor.as_ptr());
+    // SAFETY: the borrowed tensors outlive the call.
+    unsafe { check(cctop_fused_adamw(weights, gradient, mean, variance, number, divisor, step.rate, step.weight_decay, step.epsilon)) }
+}
+
+/// Runs `body` on each of libtorch's threads. A pool of our own would fight them for the cores.
+pub fn on_every_thread<F: Fn() + Sync>(body: F) {
+    unsafe extern "C" fn call<F: Fn()>(_: i64, _: i64, body: *mut c_void) {
+        // SAFETY: this is the `body` below, which outlives the loop.
+        unsafe { (*body.cast::<F>())() }
+    }
+    let threads = tch::get_num_threads().into();
+    // SAFETY: `body` is `Sync`, and the call returns only when every thread has.
+    let status = unsafe { torch_parallel_for(0, threads, 1, call::<F>, (&raw const body).cast_mut().cast()) };
+    assert_eq!(status, 0, "libtorch's thread pool failed");
+}
+
+pub struct Gpu {
+    pub name: String,
+    pub major_version: i32,
+    pub memory_bytes: u64,
+}
+
+#[cfg(cuda)]
+pub mod cuda {
+    use super::*;
+
+    unsafe extern "C" {
+        fn cctop_use_gpu(index: i32, name: *mut *const c_char, major_version: *mut i32, memory_bytes: *mut u64) -> *mut c_char;
+        fn cctop_flash_attention(query: In, key: In, value: In, starts: In, longest: i64, dropout: f64, out: Out) -> *mut c_char;
+    }
+
+    /// Makes the GPU this thread's, and describes it.
+    pub fn use_gpu(index: usize) -> Gpu {
+        let (mut name, mut major_version, mut memory_bytes) = (std::ptr::null(), 0, 0);
+        // SAFETY: on success all three are set, and the name is never freed.
+        let name = unsafe {
+            check(cctop_use_gpu(index as i32, &mut name, &mut major_version, &mut memory_bytes));
+            CStr::from_ptr(name).to_string_lossy().into_owned()
+        };
+        Gpu { name, major_version, memory_bytes }
+    }
+
+    /// The mixed values, and the three tensors that the backward pass needs.
+    pub fn flash_attention([query, key, value]: &[Tensor; 3], starts: &Tensor, longest: i64, dropout: f64) -> [Tensor; 4] {
+        let [query, key, value, starts] = [query, key, value, starts].map(Tensor::as_ptr);
+        // SAFETY: the borrowed tensors outlive the call, which gives four tensors.
+        unsafe { tensors(|out| cctop_flash_attention(query, key, value, starts, longest, dropout, out)) }
+    }
+}
+
+#[cfg(not(cuda))]
+pub mod cuda {
+    use super::*;
+
+    pub fn use_gpu(_: usize) -> Gpu {
+        unreachable!("libtorch without CUDA counts no GPU")
+    }
+
+    pub fn flash_attention(_: &[Tensor; 3], _: &Tensor, _: i64, _: f64) -> [Tensor; 4] {
+        unreachable!("libtorch without CUDA has no tensor on a GPU")
+    }
+}

@@ -1,0 +1,128 @@
+//! The worker's device, and the arithmetic that a task gets on it.
+
+use std::time::Instant;
+
+use cctop_common::InputError;
+use cctop_common::device::{DeviceChoice, DeviceReport};
+use cctop_common::model::Architecture;
+use cctop_common::options::Precision;
+use tch::{Cuda, Device, Kind, Tensor};
+
+use crate::bridge::cuda;
+
+/// What a CPU micro-batch may keep for its backward pass.
+const CPU_ACTIVATION_BYTES: u64 = 512 << 20;
+/// Larger micro-batches only leave the CPU's caches.
+const CPU_MOST_TOKENS: usize = 2048;
+const GPU_MOST_TOKENS: usize = 65_536;
+
+#[derive(Clone, Debug)]
+pub struct Hardware {
+    pub(crate) device: Device,
+    pub(crate) name: String,
+    has_bfloat16: bool,
+    activation_bytes: u64,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) struct Arithmetic {
+    pub device: Device,
+    /// For matrix products and the activations between them.
+    pub product: Kind,
+    /// For embeddings, LayerNorm and the residual stream. A GPU is bound by memory there; a CPU is
+    /// not, and its LayerNorm sums gradients in the input's own type.
+    pub stream: Kind,
+}
+
+impl Hardware {
+    /// The device for worker `place` of the `workers` on this machine. Call it on the thread that will compute.
+    pub fn claim(choice: DeviceChoice, place: usize, workers: usize) -> Result<Self, InputError> {
+        keep_freed_memory();
+        let cores = std::thread::available_parallelism().map_or(1, usize::from).min(tch::get_num_threads() as usize);
+        tch::set_num_threads((cores / workers).max(1) as i32);
+        let gpus = if choice == DeviceChoice::Cpu { 0 } else { Cuda::device_count() as usize };
+        let index = match choice {
+            DeviceChoice::Cpu | DeviceChoice::Auto if gpus == 0 => return Ok(Self::cpu()),
+            DeviceChoice::Gpu(index) if index < gpus => index,
+            DeviceChoice::Auto | DeviceChoice::AnyGpu if gpus > 0 => place % gpus,
+            _ => {
+                let message = format!("there is no device `{choice}`: libtorch sees {gpus} GPUs");
+                return Err(InputError::new(message, "check the driver with nvidia-smi, or pass --device cpu"));
+            }
+        };
+        let gpu = cuda::use_gpu(index);
+        Ok(Self {
+            device: Device::Cuda(index),
+            name: gpu.name,
+            // Ampere brought both bfloat16 and flash attention.
+            has_bfloat16: gpu.major_version >= 8,
+            activation_bytes: gpu.memory_bytes / 4,
+        })
+    }
+
+    pub(crate) fn cpu() -> Self {
+        #[cfg(target_arch = "x86_64")]
+        let has_bfloat16 = is_x86_feature_detected!("avx512bf16");
+        #[cfg(not(target_arch = "x86_64"))]
+        let has_bfloat16 = false;
+        Self { device: Device::Cpu, name: "CPU".into(), has_bfloat16, activation_bytes: CPU_ACTIVATION_BYTES }
+    }
+
+    pub fn report(&self) -> DeviceReport {
+        let on_gpu = self.device.is_cuda();
+        let flops = |precision| product_flops(self.arithmetic(precision).product);
+        DeviceReport {
+            name: self.name.clone(),
+            gpus: if on_gpu { Cuda::device_count() as usize } else { 0 },
+            cpu_flops: (!on_gpu).then(|| (flops(Precision::Float32), flops(Precision::Fast))),
+        }
+    }
+
+    pub(crate) fn arithmetic(&self, precision: Precision) -> Arithmetic {
+        let on_gpu = self.device.is_cuda();
+        let narrow = match precision {
+            Precision::Fast => self.has_bfloat16,
+            Precision::Auto => self.has_bfloat16 && on_gpu,
+            Precision::Float32 => false,
+            Precision::Bfloat16 => true,
+        };
+        let product = if narrow { Kind::BFloat16 } else { Kind::Float };
+        Arithmetic { device: self.device, product, stream: if on_gpu { product } else { Kind::Float } }
+    }
+
+    /// The tokens in a micro-batch, so that its activations fit whatever the batch size.
+    pub(crate) fn token_budget(&self, architecture: &Architecture) -> usize {
+        // A layer keeps nine vectors of its width and two of its feed-forward's, float32 at worst.
+        let per_token = 4 * architecture.layers * (9 * architecture.width + 2 * architecture.feed_forward);
+        let most = if self.device.is_cuda() { GPU_MOST_TOKENS } else { CPU_MOST_TOKENS };
+        most.min(self.activation_bytes as usize / per_token)
+    }
+}
+
+impl Arithmetic {
+    pub fn precision(self) -> Precision {
+        if self.product == Kind::Float { Precision::Float32 } else { Precision::Bfloat16 }
+    }
+}
+
+/// The best of a few small products: a rough figure, in a few milliseconds.
+fn product_flops(kind: Kind) -> f64 {
+    const SIDE: i64 = 384;
+    let matrix = Tensor::ones([SIDE, SIDE], (kind, Device::Cpu));
+    let once = |_| {
+        let start = Instant::now();
+        drop(matrix.mm(&matrix));
+        (2 * SIDE.pow(3)) as f64 / start.elapsed().as_secs_f64()
+    };
+    (0..8).map(once).fold(0.0, f64::max)
+}
+
+/// glibc returns large blocks to the kernel, and every step would fault its activations in anew.
+fn keep_freed_memory() {
+    #[cfg(all(target_os = "linux", target_env = "gnu"))]
+    // SAFETY: `mallopt` only changes thresholds, under the allocator's lock.
+    unsafe {
+        libc::mallopt(libc::M_MMAP_THRESHOLD, 32 << 20);
+        libc::mallopt(libc::M_TRIM_THRESHOLD, 1 << 30);
+    }
+}

@@ -1,0 +1,66 @@
+//! Groups vectors into topics, on the evidence or by k-means.
+
+use anyhow::Result;
+use cctop_clustering::evidence::{Answer, Evidence};
+use cctop_clustering::kmeans::kmeans;
+use cctop_clustering::linalg::normalize_rows;
+use cctop_clustering::topics::{self, Options};
+use cctop_common::InputError;
+use cctop_common::lesson::{Findings, Lesson};
+use cctop_common::task::{DENSE, FINDINGS, Grouping, GroupingMethod, HEAD, Output};
+use ndarray::{Array2, ArrayView2};
+
+use super::Workshop;
+use crate::encoder::Dense;
+use crate::head::{COSINE_SCALE, Head};
+use crate::tensors::from_array;
+
+const KMEANS_STARTS: usize = 10;
+
+impl Workshop {
+    pub(super) fn group(&self, grouping: &Grouping) -> Result<Output> {
+        let mut vectors = self.vectors(&grouping.vectors, grouping.width)?;
+        normalize_rows(&mut vectors);
+        let (vectors, seed) = (vectors.view(), grouping.seed);
+        if let (GroupingMethod::Kmeans, Some(count)) = (grouping.method, grouping.num_topics) {
+            let clusters = kmeans(vectors, count, KMEANS_STARTS, seed);
+            let count = clusters.centres.nrows();
+            let findings = Findings { topic_of_prototype: (0..count).collect(), label_of_topic: vec![None; count], ..Findings::default() };
+            return self.grouped(&findings, clusters.centres.view(), COSINE_SCALE);
+        }
+
+        let lesson: Lesson = self.get_json(grouping.lesson)?;
+        let answers: Vec<Answer> = lesson.answers.iter().map(|&(a, b, same)| Answer { a, b, same }).collect();
+        let evidence = Evidence { answers: &answers, labels: &lesson.labels };
+        let found = topics::group(vectors, &evidence, &Options { num_topics: grouping.num_topics, seed })
+            .map_err(|missing| InputError::new(missing.to_string(), "add texts or answers, or change --num-topics"))?;
+        let linear = (grouping.method == GroupingMethod::Frozen).then(|| topics::teach(vectors, &evidence, &found, seed));
+        let mut findings = Findings {
+            topic_of_text: found.of_text,
+            weights: found.weight,
+            topic_of_prototype: (0..found.count).collect(),
+            label_of_topic: found.label_of_topic,
+            wrong_share: (!answers.is_empty()).then_some(found.wrong_share),
+        };
+        let Some(linear) = linear else {
+            return self.grouped(&findings, centres(vectors, &findings).view(), COSINE_SCALE);
+        };
+        findings.topic_of_prototype = linear.topic_of_prototype;
+        let dense = Dense { weight: from_array(linear.weight.view()), bias: from_array(linear.bias.view()) };
+        Ok(self.grouped(&findings, linear.prototypes.view(), linear.scale)?.with_file(DENSE, self.put(dense.write()?)?))
+    }
+
+    fn grouped(&self, findings: &Findings, prototypes: ArrayView2<f32>, scale: f32) -> Result<Output> {
+        let head = self.put(Head::prototypes(from_array(prototypes), scale).write()?)?;
+        Ok(Output::default().with_file(HEAD, head).with_file(FINDINGS, self.put_json(findings)?))
+    }
+}
+
+fn centres(vectors: ArrayView2<f32>, findings: &Findings) -> Array2<f32> {
+    let mut centres = Array2::zeros((findings.label_of_topic.len(), vectors.ncols()));
+    for (vector, &topic) in vectors.outer_iter().zip(&findings.topic_of_text) {
+        centres.row_mut(topic).scaled_add(1.0, &vector);
+    }
+    normalize_rows(&mut centres);
+    centres
+}

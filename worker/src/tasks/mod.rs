@@ -1,0 +1,115 @@
+//! One function for each kind of task. Each reads blobs, computes, and writes blobs.
+
+mod bench;
+mod describe;
+mod group;
+mod infer;
+mod train;
+
+use anyhow::Result;
+use bytes::Bytes;
+use cctop_common::digest::json;
+use cctop_common::job::Shard;
+use cctop_common::model::Encoder;
+use cctop_common::options::Precision;
+use cctop_common::store::Store;
+use cctop_common::task::{Output, Task};
+use cctop_common::{Digest, InputError, arrays};
+use cctop_proto::Progress;
+use ndarray::Array2;
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+use tch::Tensor;
+use tokio::runtime::Handle;
+
+use crate::Hardware;
+use crate::encoder::{Checkpoint, Dense, Embedder, Tokenizer, Tokens};
+
+type OnProgress<'a> = &'a dyn Fn(Progress);
+
+pub struct Workshop {
+    store: Store,
+    runtime: Handle,
+    hardware: Hardware,
+    /// Kept from one shard to the next.
+    loaded: Option<(Encoder, Precision, Embedder)>,
+}
+
+impl Workshop {
+    pub fn new(store: Store, runtime: Handle, hardware: Hardware) -> Self {
+        Self { store, runtime, hardware, loaded: None }
+    }
+
+    pub fn run(&mut self, task: &Task, on_progress: OnProgress) -> Result<Output> {
+        if !matches!(task, Task::Embed { .. } | Task::Predict { .. }) {
+            self.loaded = None;
+        }
+        match task {
+            Task::Embed { encoder, shard, precision } => self.embed(encoder, *shard, *precision),
+            Task::Predict { classifier, shard, precision } => self.predict(classifier, *shard, *precision),
+            Task::Group(grouping) => self.group(grouping),
+            Task::Train(training) => self.train(training, on_progress),
+            Task::Describe(description) => self.describe(description),
+            Task::Bench(benchmark) => self.bench(benchmark, on_progress),
+        }
+    }
+
+    fn get(&self, blob: Digest) -> Result<Bytes> {
+        self.runtime.block_on(self.store.get(blob))
+    }
+
+    fn get_json<T: DeserializeOwned>(&self, blob: Digest) -> Result<T> {
+        Ok(serde_json::from_slice(&self.get(blob)?)?)
+    }
+
+    fn put(&self, blob: impl Into<Bytes>) -> Result<Digest> {
+        self.runtime.block_on(self.store.put(blob.into()))
+    }
+
+    fn put_json(&self, value: &impl Serialize) -> Result<Digest> {
+        self.put(json(value))
+    }
+
+    fn texts(&self, shard: Shard) -> Result<Vec<String>> {
+        self.get_json(shard.blob)
+    }
+
+    fn tokens(&self, tokenizer: &Tokenizer, shards: &[Shard]) -> Result<Tokens> {
+        let mut tokens = Tokens::default();
+        for &shard in shards {
+            tokenizer.append(&self.texts(shard)?, &mut tokens)?;
+        }
+        Ok(tokens)
+    }
+
+    fn vectors(&self, blobs: &[Digest], width: usize) -> Result<Array2<f32>> {
+        let mut values = Vec::new();
+        for &blob in blobs {
+            values.extend(arrays::from_bytes(&self.get(blob)?));
+        }
+        Ok(Array2::from_shape_vec((values.len() / width, width), values)?)
+    }
+
+    fn open(&self, encoder: &Encoder) -> Result<(Checkpoint, Tokenizer)> {
+        let (weights, tokenizer) = (self.get(encoder.weights)?, self.get(encoder.tokenizer)?);
+        let checkpoint = Checkpoint::read(&weights, &encoder.architecture).map_err(damaged)?;
+        let tokenizer = Tokenizer::new(&tokenizer, encoder, checkpoint.vocabulary()).map_err(damaged)?;
+        Ok((checkpoint, tokenizer))
+    }
+
+    fn embedder(&self, encoder: &Encoder, precision: Precision) -> Result<Embedder> {
+        let (checkpoint, tokenizer) = self.open(encoder)?;
+        let token_budget = self.hardware.token_budget(&encoder.architecture);
+        Ok(Embedder::new(encoder, tokenizer, &checkpoint, self.hardware.arithmetic(precision), token_budget))
+    }
+
+    /// The vectors after the encoder's linear map, if it has one.
+    fn mapped(&self, encoder: &Encoder, vectors: Tensor) -> Result<Tensor> {
+        let Some(dense) = encoder.dense else { return Ok(vectors) };
+        Ok(Dense::read(&self.get(dense)?, encoder.architecture.width).map_err(damaged)?.apply(&vectors))
+    }
+}
+
+fn damaged(error: anyhow::Error) -> InputError {
+    InputError::new(format!("cannot load the encoder or model: {error:#}"), "its files are damaged, or do not belong together; get them again")
+}

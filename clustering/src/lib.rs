@@ -3,6 +3,8 @@
 pub mod evidence;
 pub mod kmeans;
 pub mod linalg;
+pub mod metrics;
+pub mod phrases;
 pub mod questions;
 pub mod topics;
 

@@ -23,8 +23,12 @@ impl FromStr for DeviceChoice {
             "cpu" => Ok(Self::Cpu),
             "cuda" => Ok(Self::AnyGpu),
             _ => {
-                let index = text.strip_prefix("cuda:").and_then(|index| index.parse().ok());
-                index.map(Self::Gpu).ok_or_else(|| "expected auto, cpu, cuda or cuda:N".into())
+                let index = text
+                    .strip_prefix("cuda:")
+                    .and_then(|index| index.parse().ok());
+                index
+                    .map(Self::Gpu)
+                    .ok_or_else(|| "expected auto, cpu, cuda or cuda:N".into())
             }
         }
     }

@@ -14,7 +14,12 @@ impl Digest {
     }
 
     pub fn of_reader(reader: impl io::Read) -> io::Result<Self> {
-        Ok(Self(blake3::Hasher::new().update_reader(reader)?.finalize().into()))
+        Ok(Self(
+            blake3::Hasher::new()
+                .update_reader(reader)?
+                .finalize()
+                .into(),
+        ))
     }
 
     /// The name of some work, which differs between releases because its result may.
@@ -59,5 +64,11 @@ impl TryFrom<String> for Digest {
 impl From<Digest> for String {
     fn from(digest: Digest) -> Self {
         digest.to_string()
+    }
+}
+
+impl From<Digest> for [u8; 32] {
+    fn from(digest: Digest) -> Self {
+        digest.0
     }
 }

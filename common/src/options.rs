@@ -111,13 +111,26 @@ impl Learning {
     /// Refuses a flag or an input that the recipe would ignore, and names one that it lacks.
     pub fn check(&self, has_pairs: bool, has_labels: bool) -> Result<(), InputError> {
         use Recipe::{CcTop, Default, Kmeans, Supervised};
-        let recipe = self.recipe.to_possible_value().expect("no recipe is hidden");
+        let recipe = self
+            .recipe
+            .to_possible_value()
+            .expect("no recipe is hidden");
         let recipe = recipe.get_name();
         let flags: [(&str, bool, &[Recipe], &[Recipe]); 6] = [
             // The flag, whether it was given, the recipes that take it, and those that need it.
             ("--pairs", has_pairs, &[Default, CcTop], &[CcTop]),
-            ("--label-column", has_labels, &[Default, Supervised], &[Supervised]),
-            ("--num-topics", self.num_topics.is_some(), &[Default, CcTop, Kmeans], &[Kmeans]),
+            (
+                "--label-column",
+                has_labels,
+                &[Default, Supervised],
+                &[Supervised],
+            ),
+            (
+                "--num-topics",
+                self.num_topics.is_some(),
+                &[Default, CcTop, Kmeans],
+                &[Kmeans],
+            ),
             ("--frozen", self.frozen, &[Default, Kmeans], &[]),
             ("--loss", self.loss.is_some(), &[CcTop], &[]),
             ("--head-size", self.head_size.is_some(), &[CcTop], &[]),
@@ -125,11 +138,17 @@ impl Learning {
         for (flag, given, taken_by, needed_by) in flags {
             if given && !taken_by.contains(&self.recipe) {
                 let message = format!("the {recipe} recipe has no use for {flag}");
-                return Err(InputError::new(message, format!("leave {flag} out, or choose another --recipe")));
+                return Err(InputError::new(
+                    message,
+                    format!("leave {flag} out, or choose another --recipe"),
+                ));
             }
             if !given && needed_by.contains(&self.recipe) {
                 let message = format!("the {recipe} recipe needs {flag}");
-                return Err(InputError::new(message, format!("pass {flag}, or choose another --recipe")));
+                return Err(InputError::new(
+                    message,
+                    format!("pass {flag}, or choose another --recipe"),
+                ));
             }
         }
         if !self.tunes_encoder() && self.tuning != Tuning::default() {
@@ -148,16 +167,24 @@ pub fn at_least_one(text: &str) -> Result<usize, String> {
 }
 
 fn topic_count(text: &str) -> Result<usize, String> {
-    let count = at_least_one(text).ok().filter(|&count| count as u64 <= MAX_TOPICS);
+    let count = at_least_one(text)
+        .ok()
+        .filter(|&count| count as u64 <= MAX_TOPICS);
     count.ok_or_else(|| format!("expected a whole number from 1 to {MAX_TOPICS}"))
 }
 
 fn positive(text: &str) -> Result<f64, String> {
-    let number = text.parse().ok().filter(|&number: &f64| number > 0.0 && number.is_finite());
+    let number = text
+        .parse()
+        .ok()
+        .filter(|&number: &f64| number > 0.0 && number.is_finite());
     number.ok_or_else(|| "expected a number above 0".into())
 }
 
 pub fn share(text: &str) -> Result<f64, String> {
-    let number = text.parse().ok().filter(|number| (0.0..1.0).contains(number));
+    let number = text
+        .parse()
+        .ok()
+        .filter(|number| (0.0..1.0).contains(number));
     number.ok_or_else(|| "expected a number from 0 up to 1, such as 0.1".into())
 }

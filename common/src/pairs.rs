@@ -25,7 +25,14 @@ pub struct Pair {
 
 impl Pair {
     pub fn new(a: usize, b: usize, same: Option<bool>) -> Self {
-        Self { a, b, same, by: String::new(), at: String::new(), test: false }
+        Self {
+            a,
+            b,
+            same,
+            by: String::new(),
+            at: String::new(),
+            test: false,
+        }
     }
 
     /// The two texts, in either order.
@@ -34,7 +41,11 @@ impl Pair {
     }
 
     fn time(&self) -> Option<Timestamp> {
-        let as_utc = || TimeZone::UTC.to_timestamp(self.at.parse::<civil::DateTime>().ok()?).ok();
+        let as_utc = || {
+            TimeZone::UTC
+                .to_timestamp(self.at.parse::<civil::DateTime>().ok()?)
+                .ok()
+        };
         self.at.parse().ok().or_else(as_utc)
     }
 }
@@ -49,7 +60,12 @@ pub struct Pairs {
 
 impl Pairs {
     /// Adds a file's rows. Texts that only it holds join the corpus.
-    pub fn read(&mut self, path: &Path, encoding: Option<&'static Encoding>, corpus: &mut Corpus) -> Result<(), InputError> {
+    pub fn read(
+        &mut self,
+        path: &Path,
+        encoding: Option<&'static Encoding>,
+        corpus: &mut Corpus,
+    ) -> Result<(), InputError> {
         let mut table = Table::open(path, encoding, &["same", "id_a", "text_a"])?;
         let layout = Layout::of(&table)?;
         while let Some(row) = table.next() {
@@ -64,15 +80,29 @@ impl Pairs {
     /// Each person's latest answer to each pair: by `at` where that tells, and else the later row.
     /// A pair that any row holds out is held out for all.
     pub fn answers(&self) -> Vec<Pair> {
-        let held_out: HashSet<_> = self.rows.iter().filter(|pair| pair.test).map(Pair::ends).collect();
+        let held_out: HashSet<_> = self
+            .rows
+            .iter()
+            .filter(|pair| pair.test)
+            .map(Pair::ends)
+            .collect();
         let mut places = HashMap::new();
         let mut answers: Vec<Pair> = Vec::new();
         for pair in self.rows.iter().filter(|pair| pair.same.is_some()) {
-            let answer = Pair { test: held_out.contains(&pair.ends()), ..pair.clone() };
-            let place = *places.entry((pair.ends(), &pair.by)).or_insert(answers.len());
+            let answer = Pair {
+                test: held_out.contains(&pair.ends()),
+                ..pair.clone()
+            };
+            let place = *places
+                .entry((pair.ends(), &pair.by))
+                .or_insert(answers.len());
             if place == answers.len() {
                 answers.push(answer);
-            } else if pair.time().zip(answers[place].time()).is_none_or(|(new, old)| new >= old) {
+            } else if pair
+                .time()
+                .zip(answers[place].time())
+                .is_none_or(|(new, old)| new >= old)
+            {
                 answers[place] = answer;
             }
         }
@@ -99,10 +129,22 @@ impl Layout {
             return Err(table.lacks("pair of id or text columns", HINT));
         }
         let same = table.require("same", HINT)?;
-        Ok(Self { ids, texts, same, by: table.find("by")?, at: table.find("at")?, split: table.find("split")? })
+        Ok(Self {
+            ids,
+            texts,
+            same,
+            by: table.find("by")?,
+            at: table.find("at")?,
+            split: table.find("split")?,
+        })
     }
 
-    fn pair(&self, table: &Table, row: &Row, corpus: &mut Corpus) -> Result<Option<Pair>, InputError> {
+    fn pair(
+        &self,
+        table: &Table,
+        row: &Row,
+        corpus: &mut Corpus,
+    ) -> Result<Option<Pair>, InputError> {
         let cell = |column: Option<usize>| column.map_or("", |column| row.cells[column].trim());
         let same = match cell(Some(self.same)).to_lowercase().as_str() {
             "" => None,
@@ -110,7 +152,11 @@ impl Layout {
             "no" | "n" | "false" | "0" | "0.0" => Some(false),
             other => {
                 let message = format!("`same` is `{}`", excerpt(other, 40));
-                return Err(table.error_at(row.line, message, "write yes or no, true or false, 1 or 0, or leave it blank"));
+                return Err(table.error_at(
+                    row.line,
+                    message,
+                    "write yes or no, true or false, 1 or 0, or leave it blank",
+                ));
             }
         };
         let mut side = |side: usize| {
@@ -119,13 +165,25 @@ impl Layout {
             if !text.is_empty() {
                 return Ok(Some(corpus.intern(text, id)));
             }
-            let fault = |what: &str, hint| Err(table.error_at(row.line, format!("the id `{}` {what}", excerpt(id, 60)), hint));
+            let fault = |what: &str, hint| {
+                Err(table.error_at(
+                    row.line,
+                    format!("the id `{}` {what}", excerpt(id, 60)),
+                    hint,
+                ))
+            };
             match corpus.by_id(id) {
                 _ if id.is_empty() && self.texts.is_some() => Ok(None),
                 Some(Referent::Text(index)) => Ok(Some(index)),
                 Some(Referent::EmptyText) => Ok(None),
-                Some(Referent::SeveralTexts) => fault("belongs to several different texts", "give each text its own id, or add `text_a` and `text_b`"),
-                None => fault("is not among the texts", "pass the TEXTS that these answers were written for, and check --id-column"),
+                Some(Referent::SeveralTexts) => fault(
+                    "belongs to several different texts",
+                    "give each text its own id, or add `text_a` and `text_b`",
+                ),
+                None => fault(
+                    "is not among the texts",
+                    "pass the TEXTS that these answers were written for, and check --id-column",
+                ),
             }
         };
         let ends = side(0)?.zip(side(1)?).filter(|(a, b)| a != b);
@@ -141,11 +199,16 @@ impl Layout {
 }
 
 /// The columns that cctop writes. The first five are enough where nobody is named.
-pub const COLUMNS: [&str; 8] = ["id_a", "id_b", "text_a", "text_b", "same", "by", "at", "split"];
+pub const COLUMNS: [&str; 8] = [
+    "id_a", "id_b", "text_a", "text_b", "same", "by", "at", "split",
+];
 pub const BARE_COLUMNS: usize = 5;
 
 pub fn columns(count: usize) -> Vec<Column> {
-    COLUMNS[..count].iter().map(|&name| Column::Text(name.into())).collect()
+    COLUMNS[..count]
+        .iter()
+        .map(|&name| Column::Text(name.into()))
+        .collect()
 }
 
 /// A pair's cells, in the order of [`COLUMNS`].
@@ -153,5 +216,14 @@ pub fn cells<'a>(pair: &'a Pair, texts: &'a [Text]) -> [Cell<'a>; COLUMNS.len()]
     let (a, b) = (&texts[pair.a], &texts[pair.b]);
     let same = pair.same.map_or("", |same| if same { "yes" } else { "no" });
     let split = if pair.test { "test" } else { "" };
-    [&a.id, &b.id, &a.text, &b.text, same, &pair.by, &pair.at, split].map(|cell| if cell.is_empty() { Cell::Blank } else { Cell::Text(cell) })
+    [
+        &a.id, &b.id, &a.text, &b.text, same, &pair.by, &pair.at, split,
+    ]
+    .map(|cell| {
+        if cell.is_empty() {
+            Cell::Blank
+        } else {
+            Cell::Text(cell)
+        }
+    })
 }

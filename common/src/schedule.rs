@@ -130,7 +130,10 @@ mod tests {
 
     #[test]
     fn a_ramp_peaks_after_a_tenth_and_never_stalls() {
-        let ramp = Schedule { ramps: true, ..Schedule::paper() };
+        let ramp = Schedule {
+            ramps: true,
+            ..Schedule::paper()
+        };
         let rates: Vec<f64> = (0..100).map(|step| ramp.rate(step, 100)).collect();
         assert!(rates[..=10].is_sorted() && rates[10..].iter().rev().is_sorted());
         assert!((rates[10] - 1e-5).abs() < 1e-12 && rates[99] > 0.0);

@@ -28,7 +28,8 @@ impl Store {
             std::fs::create_dir_all(folder)?;
             Ok(LocalFileSystem::new_with_prefix(folder)?.with_fsync(true))
         };
-        let files = open().with_context(|| format!("cannot open the store in `{}`", folder.display()))?;
+        let files =
+            open().with_context(|| format!("cannot open the store in `{}`", folder.display()))?;
         Ok(Self(Arc::new(files)))
     }
 
@@ -67,7 +68,10 @@ impl Store {
         };
         if let Ok(output) = serde_json::from_slice::<Output>(&record) {
             let present = output.files.values().map(|&digest| self.has(digest));
-            if !futures::future::try_join_all(present).await?.contains(&false) {
+            if !futures::future::try_join_all(present)
+                .await?
+                .contains(&false)
+            {
                 return Ok(Some(output));
             }
         }
@@ -78,7 +82,11 @@ impl Store {
     /// Returns the output that stands, which is an earlier one if another run got there first.
     pub async fn commit(&self, task: &Task, output: Output) -> Result<Output> {
         let record = json(&output).into();
-        match self.0.put_opts(&output_path(task), record, PutMode::Create.into()).await {
+        match self
+            .0
+            .put_opts(&output_path(task), record, PutMode::Create.into())
+            .await
+        {
             Ok(_) => Ok(output),
             Err(Error::AlreadyExists { .. }) => Ok(self.recall(task).await?.unwrap_or(output)),
             Err(error) => Err(error.into()),

@@ -162,10 +162,16 @@ impl Output {
     }
 
     pub fn file(&self, name: &str) -> Result<Digest> {
-        self.files.get(name).copied().with_context(|| format!("a task gave no `{name}`"))
+        self.files
+            .get(name)
+            .copied()
+            .with_context(|| format!("a task gave no `{name}`"))
     }
 
     pub fn total(outputs: &[Self], count: &str) -> u64 {
-        outputs.iter().filter_map(|output| output.counts.get(count)).sum()
+        outputs
+            .iter()
+            .filter_map(|output| output.counts.get(count))
+            .sum()
     }
 }

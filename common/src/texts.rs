@@ -23,17 +23,6 @@ pub struct Columns {
     pub label: Option<String>,
 }
 
-impl Columns {
-    /// These columns, with `remembered` ones where none was given.
-    pub fn or(self, remembered: &Self) -> Self {
-        Self {
-            text: if self.text.is_empty() { remembered.text.clone() } else { self.text },
-            id: self.id.or_else(|| remembered.id.clone()),
-            label: self.label.or_else(|| remembered.label.clone()),
-        }
-    }
-}
-
 /// Where texts come from.
 #[derive(Args, Clone, Debug, Default)]
 pub struct Source {
@@ -48,7 +37,8 @@ pub struct Source {
 }
 
 fn encoding(name: &str) -> Result<&'static Encoding, String> {
-    Encoding::for_label(name.as_bytes()).ok_or_else(|| "expected a name such as windows-1252 or shift_jis".into())
+    Encoding::for_label(name.as_bytes())
+        .ok_or_else(|| "expected a name such as windows-1252 or shift_jis".into())
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -66,8 +56,20 @@ pub fn tidy(text: &str) -> String {
 }
 
 impl Source {
+    /// Takes a model's text and id columns where none were given.
+    pub fn recall(&mut self, remembered: &Columns) {
+        if self.columns.text.is_empty() {
+            self.columns.text = remembered.text.clone();
+        }
+        self.columns.id = self.columns.id.take().or_else(|| remembered.id.clone());
+    }
+
     /// Calls `visit` on every row of every file, with the cells of the `keep` columns.
-    pub fn each_row(&self, keep: &[String], mut visit: impl FnMut(TextRow) -> anyhow::Result<()>) -> anyhow::Result<()> {
+    pub fn each_row(
+        &self,
+        keep: &[String],
+        mut visit: impl FnMut(TextRow) -> anyhow::Result<()>,
+    ) -> anyhow::Result<()> {
         let names: Vec<&str> = match &self.columns.text[..] {
             [] => vec!["text"],
             names => names.iter().map(String::as_str).collect(),
@@ -75,21 +77,44 @@ impl Source {
         let mut number = 0u64;
         for path in &self.files {
             let table = Table::open(path, self.encoding, &names)?;
-            let all = |names: &mut dyn Iterator<Item = &str>, hint| names.map(|name| table.require(name, hint)).collect::<Result<Vec<_>, _>>();
-            let text = all(&mut names.iter().copied(), "name the column of texts with --text-column")?;
-            let kept = all(&mut keep.iter().map(String::as_str), "--keep takes columns of TEXTS")?;
-            let label = all(&mut self.columns.label.as_deref().into_iter(), "name the column of labels with --label-column")?.pop();
+            let all = |names: &mut dyn Iterator<Item = &str>, hint| {
+                names
+                    .map(|name| table.require(name, hint))
+                    .collect::<Result<Vec<_>, _>>()
+            };
+            let text = all(
+                &mut names.iter().copied(),
+                "name the column of texts with --text-column",
+            )?;
+            let kept = all(
+                &mut keep.iter().map(String::as_str),
+                "--keep takes columns of TEXTS",
+            )?;
+            let label = all(
+                &mut self.columns.label.as_deref().into_iter(),
+                "name the column of labels with --label-column",
+            )?
+            .pop();
             let id = match &self.columns.id {
                 Some(name) => Some(table.require(name, "name the column of ids with --id-column")?),
                 None => table.find("id")?,
             };
             for row in table {
                 let cells = row?.cells;
-                let parts: Vec<String> = text.iter().map(|&column| tidy(&cells[column])).filter(|part| !part.is_empty()).collect();
+                let parts: Vec<String> = text
+                    .iter()
+                    .map(|&column| tidy(&cells[column]))
+                    .filter(|part| !part.is_empty())
+                    .collect();
                 visit(TextRow {
-                    id: id.map_or_else(|| number.to_string(), |column| cells[column].trim().to_owned()),
+                    id: id.map_or_else(
+                        || number.to_string(),
+                        |column| cells[column].trim().to_owned(),
+                    ),
                     text: parts.join("\n"),
-                    label: label.map(|column| cells[column].trim().to_owned()).filter(|label| !label.is_empty()),
+                    label: label
+                        .map(|column| cells[column].trim().to_owned())
+                        .filter(|label| !label.is_empty()),
                     kept: kept.iter().map(|&column| cells[column].clone()).collect(),
                 })?;
                 number += 1;
@@ -102,12 +127,19 @@ impl Source {
     }
 
     pub fn name(&self) -> String {
-        let names: Vec<String> = self.files.iter().map(|path| format!("`{}`", path.display())).collect();
+        let names: Vec<String> = self
+            .files
+            .iter()
+            .map(|path| format!("`{}`", path.display()))
+            .collect();
         names.join(", ")
     }
 
     pub fn no_texts(&self) -> InputError {
-        InputError::new(format!("there are no texts in {}", self.name()), "check the file, and that --text-column names the right column")
+        InputError::new(
+            format!("there are no texts in {}", self.name()),
+            "check the file, and that --text-column names the right column",
+        )
     }
 }
 
@@ -176,7 +208,13 @@ impl Corpus {
     pub fn intern(&mut self, text: String, id: &str) -> usize {
         let hash = Digest::of(&text);
         *self.by_hash.entry(hash).or_insert_with(|| {
-            self.texts.push(Text { text, hash, id: id.to_owned(), label: None, repeats: 0 });
+            self.texts.push(Text {
+                text,
+                hash,
+                id: id.to_owned(),
+                label: None,
+                repeats: 0,
+            });
             self.texts.len() - 1
         })
     }
@@ -187,7 +225,9 @@ impl Corpus {
 
     /// Up to `limit` of the input's texts, in hash order: uniform, and the same however the rows are sorted.
     pub fn sample(&self, limit: usize) -> Vec<usize> {
-        let mut sample: Vec<usize> = (0..self.texts.len()).filter(|&index| self.texts[index].repeats > 0).collect();
+        let mut sample: Vec<usize> = (0..self.texts.len())
+            .filter(|&index| self.texts[index].repeats > 0)
+            .collect();
         sample.sort_unstable_by_key(|&index| self.texts[index].hash);
         sample.truncate(limit);
         sample

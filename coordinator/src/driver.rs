@@ -33,7 +33,11 @@ struct Shared {
 
 impl Driver {
     pub fn new(store: Store) -> Self {
-        Self { store, started: Instant::now(), shared: Arc::default() }
+        Self {
+            store,
+            started: Instant::now(),
+            shared: Arc::default(),
+        }
     }
 
     pub async fn keep_time(&self) -> ! {
@@ -77,14 +81,23 @@ impl Driver {
         for command in shared.state.handle(self.started.elapsed(), event) {
             let store = self.store.clone();
             match command {
-                Command::Recall(task) => self.ask_store(task.key(), async move { store.recall(&task).await }),
-                Command::Commit(task, output) => self.ask_store(task.key(), async move { store.commit(&task, output).await.map(Some) }),
+                Command::Recall(task) => {
+                    self.ask_store(task.key(), async move { store.recall(&task).await })
+                }
+                Command::Commit(task, output) => self.ask_store(task.key(), async move {
+                    store.commit(&task, output).await.map(Some)
+                }),
                 Command::Assign(worker, task) => {
                     let key = task.key();
                     tracing::debug!(worker, task = %key, kind = task.kind(), "assigned");
                     if let Some(sender) = shared.workers.get(&worker) {
                         // If the stream has closed, `release` follows and hands the task on.
-                        sender.send(Assignment { key: key.to_string(), task_json: json(&task) }).ok();
+                        sender
+                            .send(Assignment {
+                                key: key.to_string(),
+                                task_json: json(&task),
+                            })
+                            .ok();
                     }
                 }
                 Command::Dismiss(worker) => {
@@ -92,21 +105,34 @@ impl Driver {
                     shared.workers.remove(&worker);
                 }
                 Command::Publish(job, state) => {
-                    shared.statuses.entry(job).or_default().send_replace(JobStatus { state: Some(state) });
+                    shared
+                        .statuses
+                        .entry(job)
+                        .or_default()
+                        .send_replace(JobStatus { state: Some(state) });
                 }
             }
         }
     }
 
-    fn ask_store(&self, key: Digest, answer: impl Future<Output = anyhow::Result<Option<Output>>> + Send + 'static) {
+    fn ask_store(
+        &self,
+        key: Digest,
+        answer: impl Future<Output = anyhow::Result<Option<Output>>> + Send + 'static,
+    ) {
         let driver = self.clone();
         tokio::spawn(async move {
-            let failure = |error| Failure { message: format!("the store failed: {error:#}"), ..Failure::default() };
+            let failure = |error| Failure {
+                message: format!("the store failed: {error:#}"),
+                ..Failure::default()
+            };
             driver.send(Event::Stored(key, answer.await.map_err(failure)));
         });
     }
 
     fn lock(&self) -> std::sync::MutexGuard<'_, Shared> {
-        self.shared.lock().expect("the state machine does not panic")
+        self.shared
+            .lock()
+            .expect("the state machine does not panic")
     }
 }

@@ -6,7 +6,10 @@ use cctop_common::job::{Job, Shard, TrainJob};
 use cctop_common::model::{Encoder, HeadKind};
 use cctop_common::options::{Precision, Recipe};
 use cctop_common::schedule::Schedule;
-use cctop_common::task::{CUT, DENSE, Description, FINDINGS, Grouping, GroupingMethod, HEAD, Objective, Output, Task, Training, VECTORS, WEIGHTS};
+use cctop_common::task::{
+    CUT, DENSE, Description, FINDINGS, Grouping, GroupingMethod, HEAD, Objective, Output, Task,
+    Training, VECTORS, WEIGHTS,
+};
 
 /// The paper's number of outputs for overclustering.
 const OVERCLUSTERING_OUTPUTS: usize = 30;
@@ -61,11 +64,23 @@ impl<'a> Plan<'a> {
                 let shaped = self.shape(job)?;
                 self.embed(&shaped, &job.shards(), job.learning.precision)?;
             }
-            Job::Embed { encoder, shards, precision } => {
+            Job::Embed {
+                encoder,
+                shards,
+                precision,
+            } => {
                 self.embed(encoder, shards, *precision)?;
             }
-            Job::Predict { classifier, shards, precision } => {
-                let task = |&shard| Task::Predict { classifier: classifier.clone(), shard, precision: *precision };
+            Job::Predict {
+                classifier,
+                shards,
+                precision,
+            } => {
+                let task = |&shard| Task::Predict {
+                    classifier: classifier.clone(),
+                    shard,
+                    precision: *precision,
+                };
                 self.map("Predicting", shards.iter().map(task))?;
             }
             Job::Bench(benchmark) => {
@@ -78,22 +93,47 @@ impl<'a> Plan<'a> {
     fn learn(&mut self, job: &TrainJob) -> Result<Learnt, Stop> {
         let (learning, architecture) = (&job.learning, &job.encoder.architecture);
         match learning.recipe {
-            Recipe::Default if learning.frozen => self.group(job, &job.encoder, GroupingMethod::Frozen),
+            Recipe::Default if learning.frozen => {
+                self.group(job, &job.encoder, GroupingMethod::Frozen)
+            }
             Recipe::Default => {
                 let shaped = self.shape(job)?;
                 let grouped = self.group(job, &shaped, GroupingMethod::ForTuning)?;
                 let findings = grouped.findings.expect("grouping always has findings");
-                let objective = Objective::Teach { findings, head: grouped.head };
-                let taught = self.train("Teaching the topics", job, &shaped, objective, Schedule::teach(architecture))?;
-                Ok(Learnt { encoder: tuned(job, taught)?, head: taught.file(HEAD)?, ..grouped })
+                let objective = Objective::Teach {
+                    findings,
+                    head: grouped.head,
+                };
+                let taught = self.train(
+                    "Teaching the topics",
+                    job,
+                    &shaped,
+                    objective,
+                    Schedule::teach(architecture),
+                )?;
+                Ok(Learnt {
+                    encoder: tuned(job, taught)?,
+                    head: taught.file(HEAD)?,
+                    ..grouped
+                })
             }
             Recipe::Kmeans => self.group(job, &job.encoder, GroupingMethod::Kmeans),
             Recipe::CcTop => {
-                let outputs = learning.head_size.or(learning.num_topics).unwrap_or(OVERCLUSTERING_OUTPUTS);
-                let objective = Objective::Paper { loss: learning.loss.unwrap_or_default(), outputs };
+                let outputs = learning
+                    .head_size
+                    .or(learning.num_topics)
+                    .unwrap_or(OVERCLUSTERING_OUTPUTS);
+                let objective = Objective::Paper {
+                    loss: learning.loss.unwrap_or_default(),
+                    outputs,
+                };
                 self.perceptron(job, objective, Schedule::paper())
             }
-            Recipe::Supervised => self.perceptron(job, Objective::Supervised, Schedule::supervised(architecture)),
+            Recipe::Supervised => self.perceptron(
+                job,
+                Objective::Supervised,
+                Schedule::supervised(architecture),
+            ),
         }
     }
 
@@ -102,10 +142,24 @@ impl<'a> Plan<'a> {
             return Ok(job.encoder.clone());
         }
         let schedule = Schedule::shape(&job.encoder.architecture);
-        tuned(job, self.train("Shaping the space", job, &job.encoder, Objective::Shape, schedule)?)
+        tuned(
+            job,
+            self.train(
+                "Shaping the space",
+                job,
+                &job.encoder,
+                Objective::Shape,
+                schedule,
+            )?,
+        )
     }
 
-    fn group(&mut self, job: &TrainJob, encoder: &Encoder, method: GroupingMethod) -> Result<Learnt, Stop> {
+    fn group(
+        &mut self,
+        job: &TrainJob,
+        encoder: &Encoder,
+        method: GroupingMethod,
+    ) -> Result<Learnt, Stop> {
         let embedded = self.embed(encoder, &job.shards(), job.learning.precision)?;
         let grouping = Grouping {
             vectors: vectors(embedded)?,
@@ -117,19 +171,39 @@ impl<'a> Plan<'a> {
         };
         let grouped = self.single("Finding the topics", Task::Group(grouping))?;
         Ok(Learnt {
-            encoder: Encoder { dense: grouped.files.get(DENSE).copied(), ..encoder.clone() },
+            encoder: Encoder {
+                dense: grouped.files.get(DENSE).copied(),
+                ..encoder.clone()
+            },
             head_kind: HeadKind::Prototypes,
             head: grouped.file(HEAD)?,
             findings: Some(grouped.file(FINDINGS)?),
         })
     }
 
-    fn perceptron(&mut self, job: &TrainJob, objective: Objective, schedule: Schedule) -> Result<Learnt, Stop> {
+    fn perceptron(
+        &mut self,
+        job: &TrainJob,
+        objective: Objective,
+        schedule: Schedule,
+    ) -> Result<Learnt, Stop> {
         let trained = self.train("Training", job, &job.encoder, objective, schedule)?;
-        Ok(Learnt { encoder: tuned(job, trained)?, head_kind: HeadKind::Perceptron, head: trained.file(HEAD)?, findings: None })
+        Ok(Learnt {
+            encoder: tuned(job, trained)?,
+            head_kind: HeadKind::Perceptron,
+            head: trained.file(HEAD)?,
+            findings: None,
+        })
     }
 
-    fn train(&mut self, title: &'static str, job: &TrainJob, from: &Encoder, objective: Objective, schedule: Schedule) -> Result<&'a Output, Stop> {
+    fn train(
+        &mut self,
+        title: &'static str,
+        job: &TrainJob,
+        from: &Encoder,
+        objective: Objective,
+        schedule: Schedule,
+    ) -> Result<&'a Output, Stop> {
         let training = Training {
             encoder: from.clone(),
             shards: job.shards(),
@@ -144,7 +218,10 @@ impl<'a> Plan<'a> {
 
     fn describe(&mut self, job: &TrainJob, learnt: Learnt) -> Result<&'a Output, Stop> {
         // Without its linear map, a frozen encoder's vectors are the ones that grouping read.
-        let unmapped = Encoder { dense: None, ..learnt.encoder.clone() };
+        let unmapped = Encoder {
+            dense: None,
+            ..learnt.encoder.clone()
+        };
         let embedded = self.embed(&unmapped, &job.sample, job.learning.precision)?;
         let description = Description {
             job: job.clone(),
@@ -158,22 +235,46 @@ impl<'a> Plan<'a> {
         self.single("Naming the topics", Task::Describe(description.into()))
     }
 
-    fn embed(&mut self, encoder: &Encoder, shards: &[Shard], precision: Precision) -> Result<&'a [Output], Stop> {
-        self.map("Embedding", shards.iter().map(|&shard| Task::Embed { encoder: encoder.clone(), shard, precision }))
+    fn embed(
+        &mut self,
+        encoder: &Encoder,
+        shards: &[Shard],
+        precision: Precision,
+    ) -> Result<&'a [Output], Stop> {
+        self.map(
+            "Embedding",
+            shards.iter().map(|&shard| Task::Embed {
+                encoder: encoder.clone(),
+                shard,
+                precision,
+            }),
+        )
     }
 
     fn single(&mut self, title: &'static str, task: Task) -> Result<&'a Output, Stop> {
         Ok(&self.map(title, [task])?[0])
     }
 
-    fn map(&mut self, title: &'static str, tasks: impl IntoIterator<Item = Task>) -> Result<&'a [Output], Stop> {
+    fn map(
+        &mut self,
+        title: &'static str,
+        tasks: impl IntoIterator<Item = Task>,
+    ) -> Result<&'a [Output], Stop> {
         let outputs = self.finished.split_off_first();
-        Ok(outputs.ok_or_else(|| Stop::Run(Stage { title, tasks: tasks.into_iter().collect() }))?)
+        Ok(outputs.ok_or_else(|| {
+            Stop::Run(Stage {
+                title,
+                tasks: tasks.into_iter().collect(),
+            })
+        })?)
     }
 }
 
 fn tuned(job: &TrainJob, trained: &Output) -> Result<Encoder, Stop> {
-    Ok(Encoder { weights: trained.file(WEIGHTS)?, ..job.encoder.clone() })
+    Ok(Encoder {
+        weights: trained.file(WEIGHTS)?,
+        ..job.encoder.clone()
+    })
 }
 
 fn vectors(embedded: &[Output]) -> anyhow::Result<Vec<Digest>> {

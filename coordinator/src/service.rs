@@ -7,7 +7,10 @@ use cctop_common::store::Store;
 use cctop_proto::coordinator_server::{Coordinator, CoordinatorServer};
 use cctop_proto::job_status::State;
 use cctop_proto::report::News;
-use cctop_proto::{Assignment, BlobId, Chunk, HasBlobReply, JobId, JobSpec, JobStatus, MAX_MESSAGE_BYTES, Report, Token};
+use cctop_proto::{
+    Assignment, BlobId, Chunk, HasBlobReply, JobId, JobSpec, JobStatus, MAX_MESSAGE_BYTES, Report,
+    Token,
+};
 use futures::stream::{self, BoxStream, StreamExt};
 use tokio::net::TcpListener;
 use tokio_stream::wrappers::UnboundedReceiverStream;
@@ -27,10 +30,13 @@ type Replies<T> = BoxStream<'static, Result<T, Status>>;
 /// Serves clients and workers that know the token, until the future is dropped.
 pub async fn serve(listener: TcpListener, store: Store, token: Token) -> anyhow::Result<()> {
     let driver = Driver::new(store);
-    let service = CoordinatorServer::new(Service(driver.clone())).max_decoding_message_size(MAX_MESSAGE_BYTES);
-    let guarded = InterceptedService::new(service, move |request: Request<()>| match token.admits(&request) {
-        true => Ok(request),
-        false => Err(Status::unauthenticated("the token is missing or wrong")),
+    let service = CoordinatorServer::new(Service(driver.clone()))
+        .max_decoding_message_size(MAX_MESSAGE_BYTES);
+    let guarded = InterceptedService::new(service, move |request: Request<()>| {
+        match token.admits(&request) {
+            true => Ok(request),
+            false => Err(Status::unauthenticated("the token is missing or wrong")),
+        }
     });
     let incoming = TcpIncoming::from(listener).with_nodelay(Some(true));
     tokio::select! {
@@ -48,7 +54,12 @@ impl Coordinator for Service {
     type WorkStream = Replies<Assignment>;
 
     async fn has_blob(&self, request: Request<BlobId>) -> Reply<HasBlobReply> {
-        let present = self.0.store.has(digest(&request.get_ref().digest)?).await.map_err(internal)?;
+        let present = self
+            .0
+            .store
+            .has(digest(&request.get_ref().digest)?)
+            .await
+            .map_err(internal)?;
         Ok(HasBlobReply { present }.into())
     }
 
@@ -56,26 +67,45 @@ impl Coordinator for Service {
         let (mut chunks, mut blob) = (request.into_inner(), Vec::new());
         while let Some(chunk) = chunks.message().await? {
             if blob.len() + chunk.data.len() > MAX_BLOB_BYTES {
-                return Err(Status::out_of_range(format!("a blob may hold {} GiB", MAX_BLOB_BYTES >> 30)));
+                return Err(Status::out_of_range(format!(
+                    "a blob may hold {} GiB",
+                    MAX_BLOB_BYTES >> 30
+                )));
             }
             blob.extend_from_slice(&chunk.data);
         }
         let digest = self.0.store.put(blob.into()).await.map_err(internal)?;
-        Ok(BlobId { digest: digest.to_string() }.into())
+        Ok(BlobId {
+            digest: digest.to_string(),
+        }
+        .into())
     }
 
     async fn get_blob(&self, request: Request<BlobId>) -> Reply<Self::GetBlobStream> {
-        let blob = self.0.store.get(digest(&request.get_ref().digest)?).await.map_err(internal)?;
-        Ok(stream::iter(cctop_proto::chunks(blob).map(Ok)).boxed().into())
+        let blob = self
+            .0
+            .store
+            .get(digest(&request.get_ref().digest)?)
+            .await
+            .map_err(internal)?;
+        Ok(stream::iter(cctop_proto::chunks(blob).map(Ok))
+            .boxed()
+            .into())
     }
 
     async fn submit(&self, request: Request<JobSpec>) -> Reply<JobId> {
         let job = serde_json::from_str(&request.get_ref().job_json).map_err(invalid)?;
-        Ok(JobId { id: self.0.submit(job).to_string() }.into())
+        Ok(JobId {
+            id: self.0.submit(job).to_string(),
+        }
+        .into())
     }
 
     async fn watch(&self, request: Request<JobId>) -> Reply<Self::WatchStream> {
-        let mut statuses = self.0.watch(digest(&request.get_ref().id)?).ok_or_else(|| Status::not_found("there is no such job"))?;
+        let mut statuses = self
+            .0
+            .watch(digest(&request.get_ref().id)?)
+            .ok_or_else(|| Status::not_found("there is no such job"))?;
         statuses.mark_changed();
         let until_the_end = stream::unfold(Some(statuses), |statuses| async {
             let mut statuses = statuses?;
@@ -102,12 +132,17 @@ impl Coordinator for Service {
             }
             driver.release(worker);
         });
-        Ok(UnboundedReceiverStream::new(assignments).map(Ok).boxed().into())
+        Ok(UnboundedReceiverStream::new(assignments)
+            .map(Ok)
+            .boxed()
+            .into())
     }
 }
 
 fn event(worker: WorkerId, report: Report) -> anyhow::Result<Event> {
-    let Some(news) = report.news else { return Ok(Event::Heartbeat(worker)) };
+    let Some(news) = report.news else {
+        return Ok(Event::Heartbeat(worker));
+    };
     let key = report.key.parse()?;
     Ok(match news {
         News::Progress(progress) => Event::Progressed(worker, key, progress),

@@ -51,8 +51,10 @@ pub async fn connect(url: &str, token: Token) -> Result<Client, tonic::transport
         .connect_timeout(CONNECT_TIMEOUT)
         .connect()
         .await?;
-    Ok(coordinator_client::CoordinatorClient::with_interceptor(channel, token)
-        .max_decoding_message_size(MAX_MESSAGE_BYTES))
+    Ok(
+        coordinator_client::CoordinatorClient::with_interceptor(channel, token)
+            .max_decoding_message_size(MAX_MESSAGE_BYTES),
+    )
 }
 
 pub fn chunks(mut blob: prost::bytes::Bytes) -> impl Iterator<Item = Chunk> {

@@ -10,17 +10,43 @@ type In = *const C_tensor;
 type Out = *mut *mut C_tensor;
 
 unsafe extern "C" {
-    fn cctop_layer_norm_backward(gradient: In, input: In, mean: In, inverse_deviation: In, weight: In, bias: In, out: Out) -> *mut c_char;
-    fn cctop_fused_adamw(weights: In, gradient: In, mean: In, variance: In, step: In, divisor: In, rate: f64, weight_decay: f64, epsilon: f64) -> *mut c_char;
+    fn cctop_layer_norm_backward(
+        gradient: In,
+        input: In,
+        mean: In,
+        inverse_deviation: In,
+        weight: In,
+        bias: In,
+        out: Out,
+    ) -> *mut c_char;
+    fn cctop_fused_adamw(
+        weights: In,
+        gradient: In,
+        mean: In,
+        variance: In,
+        step: In,
+        divisor: In,
+        rate: f64,
+        weight_decay: f64,
+        epsilon: f64,
+    ) -> *mut c_char;
     // From libtorch's stable C interface.
-    fn torch_parallel_for(begin: i64, end: i64, grain: i64, body: unsafe extern "C" fn(i64, i64, *mut c_void), context: *mut c_void) -> i32;
+    fn torch_parallel_for(
+        begin: i64,
+        end: i64,
+        grain: i64,
+        body: unsafe extern "C" fn(i64, i64, *mut c_void),
+        context: *mut c_void,
+    ) -> i32;
 }
 
 /// # Safety
 /// `error` is what a bridge function has just returned.
 unsafe fn check(error: *mut c_char) {
     if !error.is_null() {
-        let message = unsafe { CStr::from_ptr(error) }.to_string_lossy().into_owned();
+        let message = unsafe { CStr::from_ptr(error) }
+            .to_string_lossy()
+            .into_owned();
         unsafe { libc::free(error.cast()) };
         panic!("{message}");
     }
@@ -37,10 +63,20 @@ unsafe fn tensors<const N: usize>(call: impl FnOnce(Out) -> *mut c_char) -> [Ten
 }
 
 /// The gradients of the input, the weight and the bias.
-pub fn layer_norm_backward(gradient: &Tensor, [input, mean, inverse_deviation]: [&Tensor; 3], weight: &Tensor, bias: &Tensor) -> [Tensor; 3] {
-    let [gradient, input, mean, inverse_deviation, weight, bias] = [gradient, input, mean, inverse_deviation, weight, bias].map(Tensor::as_ptr);
+pub fn layer_norm_backward(
+    gradient: &Tensor,
+    [input, mean, inverse_deviation]: [&Tensor; 3],
+    weight: &Tensor,
+    bias: &Tensor,
+) -> [Tensor; 3] {
+    let [gradient, input, mean, inverse_deviation, weight, bias] =
+        [gradient, input, mean, inverse_deviation, weight, bias].map(Tensor::as_ptr);
     // SAFETY: the borrowed tensors outlive the call, which gives three tensors.
-    unsafe { tensors(|out| cctop_layer_norm_backward(gradient, input, mean, inverse_deviation, weight, bias, out)) }
+    unsafe {
+        tensors(|out| {
+            cctop_layer_norm_backward(gradient, input, mean, inverse_deviation, weight, bias, out)
+        })
+    }
 }
 
 pub struct AdamwStep<'a> {
@@ -57,7 +93,19 @@ pub fn fused_adamw(weights_gradient_mean_variance: [&Tensor; 4], step: &AdamwSte
     let [weights, gradient, mean, variance] = weights_gradient_mean_variance.map(Tensor::as_ptr);
     let (number, divisor) = (step.number.as_ptr(), step.gradient_divisor.as_ptr());
     // SAFETY: the borrowed tensors outlive the call.
-    unsafe { check(cctop_fused_adamw(weights, gradient, mean, variance, number, divisor, step.rate, step.weight_decay, step.epsilon)) }
+    unsafe {
+        check(cctop_fused_adamw(
+            weights,
+            gradient,
+            mean,
+            variance,
+            number,
+            divisor,
+            step.rate,
+            step.weight_decay,
+            step.epsilon,
+        ))
+    }
 }
 
 /// Runs `body` on each of libtorch's threads. A pool of our own would fight them for the cores.
@@ -68,7 +116,15 @@ pub fn on_every_thread<F: Fn() + Sync>(body: F) {
     }
     let threads = tch::get_num_threads().into();
     // SAFETY: `body` is `Sync`, and the call returns only when every thread has.
-    let status = unsafe { torch_parallel_for(0, threads, 1, call::<F>, (&raw const body).cast_mut().cast()) };
+    let status = unsafe {
+        torch_parallel_for(
+            0,
+            threads,
+            1,
+            call::<F>,
+            (&raw const body).cast_mut().cast(),
+        )
+    };
     assert_eq!(status, 0, "libtorch's thread pool failed");
 }
 
@@ -83,8 +139,21 @@ pub mod cuda {
     use super::*;
 
     unsafe extern "C" {
-        fn cctop_use_gpu(index: i32, name: *mut *const c_char, major_version: *mut i32, memory_bytes: *mut u64) -> *mut c_char;
-        fn cctop_flash_attention(query: In, key: In, value: In, starts: In, longest: i64, dropout: f64, out: Out) -> *mut c_char;
+        fn cctop_use_gpu(
+            index: i32,
+            name: *mut *const c_char,
+            major_version: *mut i32,
+            memory_bytes: *mut u64,
+        ) -> *mut c_char;
+        fn cctop_flash_attention(
+            query: In,
+            key: In,
+            value: In,
+            starts: In,
+            longest: i64,
+            dropout: f64,
+            out: Out,
+        ) -> *mut c_char;
     }
 
     /// Makes the GPU this thread's, and describes it.
@@ -92,17 +161,33 @@ pub mod cuda {
         let (mut name, mut major_version, mut memory_bytes) = (std::ptr::null(), 0, 0);
         // SAFETY: on success all three are set, and the name is never freed.
         let name = unsafe {
-            check(cctop_use_gpu(index as i32, &mut name, &mut major_version, &mut memory_bytes));
+            check(cctop_use_gpu(
+                index as i32,
+                &mut name,
+                &mut major_version,
+                &mut memory_bytes,
+            ));
             CStr::from_ptr(name).to_string_lossy().into_owned()
         };
-        Gpu { name, major_version, memory_bytes }
+        Gpu {
+            name,
+            major_version,
+            memory_bytes,
+        }
     }
 
     /// The mixed values, and the three tensors that the backward pass needs.
-    pub fn flash_attention([query, key, value]: &[Tensor; 3], starts: &Tensor, longest: i64, dropout: f64) -> [Tensor; 4] {
+    pub fn flash_attention(
+        [query, key, value]: &[Tensor; 3],
+        starts: &Tensor,
+        longest: i64,
+        dropout: f64,
+    ) -> [Tensor; 4] {
         let [query, key, value, starts] = [query, key, value, starts].map(Tensor::as_ptr);
         // SAFETY: the borrowed tensors outlive the call, which gives four tensors.
-        unsafe { tensors(|out| cctop_flash_attention(query, key, value, starts, longest, dropout, out)) }
+        unsafe {
+            tensors(|out| cctop_flash_attention(query, key, value, starts, longest, dropout, out))
+        }
     }
 }
 

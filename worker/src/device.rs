@@ -38,16 +38,25 @@ impl Hardware {
     /// The device for worker `place` of the `workers` on this machine. Call it on the thread that will compute.
     pub fn claim(choice: DeviceChoice, place: usize, workers: usize) -> Result<Self, InputError> {
         keep_freed_memory();
-        let cores = std::thread::available_parallelism().map_or(1, usize::from).min(tch::get_num_threads() as usize);
+        let cores = std::thread::available_parallelism()
+            .map_or(1, usize::from)
+            .min(tch::get_num_threads() as usize);
         tch::set_num_threads((cores / workers).max(1) as i32);
-        let gpus = if choice == DeviceChoice::Cpu { 0 } else { Cuda::device_count() as usize };
+        let gpus = if choice == DeviceChoice::Cpu {
+            0
+        } else {
+            Cuda::device_count() as usize
+        };
         let index = match choice {
             DeviceChoice::Cpu | DeviceChoice::Auto if gpus == 0 => return Ok(Self::cpu()),
             DeviceChoice::Gpu(index) if index < gpus => index,
             DeviceChoice::Auto | DeviceChoice::AnyGpu if gpus > 0 => place % gpus,
             _ => {
                 let message = format!("there is no device `{choice}`: libtorch sees {gpus} GPUs");
-                return Err(InputError::new(message, "check the driver with nvidia-smi, or pass --device cpu"));
+                return Err(InputError::new(
+                    message,
+                    "check the driver with nvidia-smi, or pass --device cpu",
+                ));
             }
         };
         let gpu = cuda::use_gpu(index);
@@ -65,7 +74,12 @@ impl Hardware {
         let has_bfloat16 = is_x86_feature_detected!("avx512bf16");
         #[cfg(not(target_arch = "x86_64"))]
         let has_bfloat16 = false;
-        Self { device: Device::Cpu, name: "CPU".into(), has_bfloat16, activation_bytes: CPU_ACTIVATION_BYTES }
+        Self {
+            device: Device::Cpu,
+            name: "CPU".into(),
+            has_bfloat16,
+            activation_bytes: CPU_ACTIVATION_BYTES,
+        }
     }
 
     pub fn report(&self) -> DeviceReport {
@@ -73,7 +87,11 @@ impl Hardware {
         let flops = |precision| product_flops(self.arithmetic(precision).product);
         DeviceReport {
             name: self.name.clone(),
-            gpus: if on_gpu { Cuda::device_count() as usize } else { 0 },
+            gpus: if on_gpu {
+                Cuda::device_count() as usize
+            } else {
+                0
+            },
             cpu_flops: (!on_gpu).then(|| (flops(Precision::Float32), flops(Precision::Fast))),
         }
     }
@@ -87,21 +105,34 @@ impl Hardware {
             Precision::Bfloat16 => true,
         };
         let product = if narrow { Kind::BFloat16 } else { Kind::Float };
-        Arithmetic { device: self.device, product, stream: if on_gpu { product } else { Kind::Float } }
+        Arithmetic {
+            device: self.device,
+            product,
+            stream: if on_gpu { product } else { Kind::Float },
+        }
     }
 
     /// The tokens in a micro-batch, so that its activations fit whatever the batch size.
     pub(crate) fn token_budget(&self, architecture: &Architecture) -> usize {
         // A layer keeps nine vectors of its width and two of its feed-forward's, float32 at worst.
-        let per_token = 4 * architecture.layers * (9 * architecture.width + 2 * architecture.feed_forward);
-        let most = if self.device.is_cuda() { GPU_MOST_TOKENS } else { CPU_MOST_TOKENS };
+        let per_token =
+            4 * architecture.layers * (9 * architecture.width + 2 * architecture.feed_forward);
+        let most = if self.device.is_cuda() {
+            GPU_MOST_TOKENS
+        } else {
+            CPU_MOST_TOKENS
+        };
         most.min(self.activation_bytes as usize / per_token)
     }
 }
 
 impl Arithmetic {
     pub fn precision(self) -> Precision {
-        if self.product == Kind::Float { Precision::Float32 } else { Precision::Bfloat16 }
+        if self.product == Kind::Float {
+            Precision::Float32
+        } else {
+            Precision::Bfloat16
+        }
     }
 }
 

@@ -13,7 +13,12 @@ use crate::tensors::{Named, to_array, unit};
 pub const COSINE_SCALE: f32 = 16.0;
 
 const PROTOTYPES: [&str; 1] = ["prototypes"];
-const PERCEPTRON: [&str; 4] = ["hidden.weight", "hidden.bias", "output.weight", "output.bias"];
+const PERCEPTRON: [&str; 4] = [
+    "hidden.weight",
+    "hidden.bias",
+    "output.weight",
+    "output.bias",
+];
 const SCALE: &str = "scale";
 
 pub struct Head {
@@ -25,19 +30,32 @@ pub struct Head {
 
 impl Head {
     pub fn prototypes(rows: Tensor, scale: f32) -> Self {
-        Self { tensors: vec![rows], scale: Some(scale) }
+        Self {
+            tensors: vec![rows],
+            scale: Some(scale),
+        }
     }
 
     /// Starts as PyTorch's linear layers do, and the same on every device.
     pub fn perceptron(width: usize, outputs: usize, seed: u64) -> Self {
         let mut rng = ChaCha8Rng::seed_from_u64(seed);
         let bound = (width as f32).sqrt().recip();
-        let shapes: [&[i64]; 4] = [&[width as i64; 2], &[width as i64], &[outputs as i64, width as i64], &[outputs as i64]];
+        let shapes: [&[i64]; 4] = [
+            &[width as i64; 2],
+            &[width as i64],
+            &[outputs as i64, width as i64],
+            &[outputs as i64],
+        ];
         let tensors = shapes.map(|shape| {
-            let values: Vec<f32> = (0..shape.iter().product()).map(|_: i64| rng.random_range(-bound..bound)).collect();
+            let values: Vec<f32> = (0..shape.iter().product())
+                .map(|_: i64| rng.random_range(-bound..bound))
+                .collect();
             Tensor::from_slice(&values).view(shape)
         });
-        Self { tensors: tensors.into(), scale: None }
+        Self {
+            tensors: tensors.into(),
+            scale: None,
+        }
     }
 
     pub fn read(file: &[u8], kind: HeadKind, width: usize) -> Result<Self> {
@@ -45,20 +63,42 @@ impl Head {
         match kind {
             HeadKind::Prototypes => {
                 let scale = named.take(SCALE, &[Some(1)])?.double_value(&[0]) as f32;
-                Ok(Self::prototypes(named.take(PROTOTYPES[0], &[None, width])?, scale))
+                Ok(Self::prototypes(
+                    named.take(PROTOTYPES[0], &[None, width])?,
+                    scale,
+                ))
             }
             HeadKind::Perceptron => {
                 let shapes: [&[_]; 4] = [&[width, width], &[width], &[None, width], &[None]];
-                let tensors = PERCEPTRON.iter().zip(shapes).map(|(name, shape)| named.take(name, shape));
-                Ok(Self { tensors: tensors.collect::<Result<_>>()?, scale: None })
+                let tensors = PERCEPTRON
+                    .iter()
+                    .zip(shapes)
+                    .map(|(name, shape)| named.take(name, shape));
+                Ok(Self {
+                    tensors: tensors.collect::<Result<_>>()?,
+                    scale: None,
+                })
             }
         }
     }
 
     pub fn write(&self) -> Result<Vec<u8>> {
-        let names = if self.scale.is_some() { &PROTOTYPES[..] } else { &PERCEPTRON };
-        let tensors = names.iter().copied().zip(self.tensors.iter().map(Tensor::detach));
-        Named::from_iter(tensors.chain(self.scale.map(|scale| (SCALE, Tensor::from_slice(&[scale]))))).write()
+        let names = if self.scale.is_some() {
+            &PROTOTYPES[..]
+        } else {
+            &PERCEPTRON
+        };
+        let tensors = names
+            .iter()
+            .copied()
+            .zip(self.tensors.iter().map(Tensor::detach));
+        Named::from_iter(
+            tensors.chain(
+                self.scale
+                    .map(|scale| (SCALE, Tensor::from_slice(&[scale]))),
+            ),
+        )
+        .write()
     }
 
     pub fn rows(&self) -> usize {
@@ -66,29 +106,43 @@ impl Head {
     }
 
     pub fn move_to(&mut self, device: Device) {
-        self.tensors.iter_mut().for_each(|tensor| *tensor = tensor.to_device(device));
+        self.tensors
+            .iter_mut()
+            .for_each(|tensor| *tensor = tensor.to_device(device));
     }
 
     /// [texts, width] to [texts, rows].
     pub fn logits(&self, vectors: &Tensor, dropout: f64) -> Tensor {
         match (self.scale, &self.tensors[..]) {
-            (Some(scale), [prototypes]) => unit(vectors).mm(&unit(prototypes).tr()) * f64::from(scale),
-            (None, [hidden, hidden_bias, output, output_bias]) => {
-                vectors.linear(hidden, Some(hidden_bias)).relu().dropout(dropout, true).linear(output, Some(output_bias))
+            (Some(scale), [prototypes]) => {
+                unit(vectors).mm(&unit(prototypes).tr()) * f64::from(scale)
             }
+            (None, [hidden, hidden_bias, output, output_bias]) => vectors
+                .linear(hidden, Some(hidden_bias))
+                .relu()
+                .dropout(dropout, true)
+                .linear(output, Some(output_bias)),
             _ => unreachable!("a head is one of the two kinds"),
         }
     }
 
     pub fn predict(&self, vectors: &Tensor, topics: &model::Head) -> Result<Vec<Prediction>> {
-        ensure!(self.rows() == topics.topic_of_row.len() && self.rows() > 0, "the model's head does not match its topics");
-        Ok(to_array(&self.logits(vectors, 0.0)).outer_iter().map(|logits| prediction(logits, topics)).collect())
+        ensure!(
+            self.rows() == topics.topic_of_row.len() && self.rows() > 0,
+            "the model's head does not match its topics"
+        );
+        Ok(to_array(&self.logits(vectors, 0.0))
+            .outer_iter()
+            .map(|logits| prediction(logits, topics))
+            .collect())
     }
 }
 
 /// The first of the largest, with its logit.
 pub fn best_row(logits: impl IntoIterator<Item = (usize, f32)>) -> Option<(usize, f32)> {
-    logits.into_iter().reduce(|best, next| if next.1 > best.1 { next } else { best })
+    logits
+        .into_iter()
+        .reduce(|best, next| if next.1 > best.1 { next } else { best })
 }
 
 fn prediction(logits: ArrayView1<f32>, head: &model::Head) -> Prediction {
@@ -101,7 +155,8 @@ fn prediction(logits: ArrayView1<f32>, head: &model::Head) -> Prediction {
         topic,
         confidence: rows().filter(is_own).map(odds).sum::<f32>() / rows().map(odds).sum::<f32>(),
         unknown: top < head.unknown_below,
-        second_topic: best_row(rows().filter(|row| !is_own(row))).map(|(row, _)| head.topic_of_row[row]),
+        second_topic: best_row(rows().filter(|row| !is_own(row)))
+            .map(|(row, _)| head.topic_of_row[row]),
     }
 }
 
@@ -111,9 +166,21 @@ mod tests {
 
     #[test]
     fn rows_of_one_topic_share_its_confidence_and_are_never_its_runner_up() {
-        let head = model::Head { kind: HeadKind::Prototypes, topic_of_row: vec![7, 7, 2, 5], unknown_below: 1.5 };
-        let found = prediction(ndarray::arr1(&[4.0f32, 3.0, 1.0, 2.0]).map(|odds| odds.ln()).view(), &head);
-        assert_eq!((found.topic, found.second_topic, found.unknown), (7, Some(5), true));
+        let head = model::Head {
+            kind: HeadKind::Prototypes,
+            topic_of_row: vec![7, 7, 2, 5],
+            unknown_below: 1.5,
+        };
+        let found = prediction(
+            ndarray::arr1(&[4.0f32, 3.0, 1.0, 2.0])
+                .map(|odds| odds.ln())
+                .view(),
+            &head,
+        );
+        assert_eq!(
+            (found.topic, found.second_topic, found.unknown),
+            (7, Some(5), true)
+        );
         assert!((found.confidence - 0.7).abs() < 1e-6);
     }
 }

@@ -29,8 +29,12 @@ impl Architecture {
     pub fn from_config(config: &Value) -> Result<Self, String> {
         let text = |key: &str| config[key].as_str();
         let number = |keys: &[&str]| {
-            let found = keys.iter().find_map(|&key| config[key].as_u64().filter(|&n| n > 0));
-            found.map(|n| n as usize).ok_or_else(|| format!("its config has no `{}`", keys[0]))
+            let found = keys
+                .iter()
+                .find_map(|&key| config[key].as_u64().filter(|&n| n > 0));
+            found
+                .map(|n| n as usize)
+                .ok_or_else(|| format!("its config has no `{}`", keys[0]))
         };
         let family = match text("model_type").unwrap_or("not stated") {
             "bert" => Family::Bert,
@@ -38,7 +42,11 @@ impl Architecture {
             "distilbert" => Family::Distilbert,
             other => return Err(format!("its model type is `{other}`")),
         };
-        let fixed = [("hidden_act", "gelu"), ("activation", "gelu"), ("position_embedding_type", "absolute")];
+        let fixed = [
+            ("hidden_act", "gelu"),
+            ("activation", "gelu"),
+            ("position_embedding_type", "absolute"),
+        ];
         for (key, supported) in fixed {
             if let Some(other) = text(key).filter(|&value| value != supported) {
                 return Err(format!("its `{key}` is `{other}`, not `{supported}`"));

@@ -22,7 +22,14 @@ const POOLING: &str = "1_Pooling/config.json";
 const COMPANIONS: [&str; 2] = ["tokenizer_config.json", "special_tokens_map.json"];
 
 pub const REQUIRED_FILES: [&str; 3] = [CONFIG, TOKENIZER, WEIGHTS];
-pub const OPTIONAL_FILES: [&str; 6] = [MODULES, SETTINGS, PROMPTS, POOLING, COMPANIONS[0], COMPANIONS[1]];
+pub const OPTIONAL_FILES: [&str; 6] = [
+    MODULES,
+    SETTINGS,
+    PROMPTS,
+    POOLING,
+    COMPANIONS[0],
+    COMPANIONS[1],
+];
 
 const MODULE_PREFIX: &str = "sentence_transformers.models.";
 const IDENTITY: &str = "torch.nn.modules.linear.Identity";
@@ -84,7 +91,9 @@ impl EncoderFolder {
         };
         let settings = optional_json(folder, SETTINGS)?;
         let prompts = optional_json(folder, PROMPTS)?;
-        let prompt = prompts["default_prompt_name"].as_str().and_then(|name| prompts["prompts"][name].as_str());
+        let prompt = prompts["default_prompt_name"]
+            .as_str()
+            .and_then(|name| prompts["prompts"][name].as_str());
         let most_tokens = architecture.most_tokens();
         let mut encoder = Encoder {
             weights: blob(WEIGHTS)?,
@@ -92,19 +101,30 @@ impl EncoderFolder {
             companions: Files::new(),
             prompt: prompt.unwrap_or_default().into(),
             lower_case: settings["do_lower_case"] == true,
-            max_tokens: settings["max_seq_length"].as_u64().map_or(most_tokens, |n| most_tokens.min(n as usize)),
+            max_tokens: settings["max_seq_length"]
+                .as_u64()
+                .map_or(most_tokens, |n| most_tokens.min(n as usize)),
             pooling: Pooling::Mean,
             normalize: false,
             dense: None,
             architecture,
             config,
         };
-        for name in COMPANIONS.into_iter().filter(|name| folder.join(name).exists()) {
+        for name in COMPANIONS
+            .into_iter()
+            .filter(|name| folder.join(name).exists())
+        {
             encoder.companions.insert(name.into(), blob(name)?);
         }
         let modules = optional_json(folder, MODULES)?;
         let modules = modules.as_array().map_or(&[][..], Vec::as_slice);
-        let kind = |module: &Value| module["type"].as_str().and_then(|path| path.rsplit('.').next()).unwrap_or_default().to_owned();
+        let kind = |module: &Value| {
+            module["type"]
+                .as_str()
+                .and_then(|path| path.rsplit('.').next())
+                .unwrap_or_default()
+                .to_owned()
+        };
         for module in modules {
             let path = module["path"].as_str().unwrap_or_default();
             let settings = || required_json(folder, &format!("{path}/{CONFIG}"));
@@ -115,7 +135,9 @@ impl EncoderFolder {
                 "Dense"
                     if encoder.dense.is_none()
                         && modules.last().is_some_and(|last| kind(last) == "Normalize")
-                        && settings().is_ok_and(|dense| dense == dense_config(encoder.architecture.width)) =>
+                        && settings().is_ok_and(|dense| {
+                            dense == dense_config(encoder.architecture.width)
+                        }) =>
                 {
                     encoder.dense = Some(blob(&format!("{path}/{WEIGHTS}"))?);
                 }
@@ -135,7 +157,10 @@ impl Encoder {
         self.max_tokens = asked.unwrap_or(default.min(most));
         if !(LEAST..=most).contains(&self.max_tokens) {
             return Err(InputError::new(
-                format!("this encoder cannot cut texts at {} tokens", self.max_tokens),
+                format!(
+                    "this encoder cannot cut texts at {} tokens",
+                    self.max_tokens
+                ),
                 format!("choose --max-tokens from {LEAST} to {most}"),
             ));
         }
@@ -146,7 +171,10 @@ impl Encoder {
     pub fn folder(&self) -> (Files, Vec<(String, Value)>) {
         let width = self.architecture.width;
         let mut stored = self.companions.clone();
-        stored.extend([(WEIGHTS.into(), self.weights), (TOKENIZER.into(), self.tokenizer)]);
+        stored.extend([
+            (WEIGHTS.into(), self.weights),
+            (TOKENIZER.into(), self.tokenizer),
+        ]);
         // Otherwise transformers would compute in the precision that the original was saved in.
         let mut config = self.config.clone();
         for key in ["dtype", "torch_dtype"] {
@@ -163,7 +191,10 @@ impl Encoder {
         });
         let mut written = vec![
             (CONFIG.into(), config),
-            (SETTINGS.into(), json!({"max_seq_length": self.max_tokens, "do_lower_case": self.lower_case})),
+            (
+                SETTINGS.into(),
+                json!({"max_seq_length": self.max_tokens, "do_lower_case": self.lower_case}),
+            ),
             (PROMPTS.into(), prompts),
             (POOLING.into(), pooling),
         ];
@@ -194,7 +225,9 @@ fn pooling(settings: &Value) -> Result<Pooling, String> {
         return Err("its pooling leaves the prompt out".into());
     }
     let flags = settings.as_object().into_iter().flatten();
-    let flagged = flags.filter(|(_, on)| **on == true).filter_map(|(key, _)| key.strip_prefix("pooling_mode_"));
+    let flagged = flags
+        .filter(|(_, on)| **on == true)
+        .filter_map(|(key, _)| key.strip_prefix("pooling_mode_"));
     let modes: Vec<&str> = flagged.chain(settings["pooling_mode"].as_str()).collect();
     match modes[..] {
         ["mean" | "mean_tokens"] => Ok(Pooling::Mean),
@@ -206,19 +239,25 @@ fn pooling(settings: &Value) -> Result<Pooling, String> {
 /// `Null` if there is no such file.
 fn optional_json(folder: &Path, name: &str) -> Result<Value, String> {
     match fs::read(folder.join(name)) {
-        Ok(bytes) => serde_json::from_slice(&bytes).map_err(|error| format!("its `{name}` is not JSON: {error}")),
+        Ok(bytes) => serde_json::from_slice(&bytes)
+            .map_err(|error| format!("its `{name}` is not JSON: {error}")),
         Err(error) if error.kind() == ErrorKind::NotFound => Ok(Value::Null),
         Err(error) => Err(format!("its `{name}` cannot be read: {error}")),
     }
 }
 
 fn required_json(folder: &Path, name: &str) -> Result<Value, String> {
-    Some(optional_json(folder, name)?).filter(Value::is_object).ok_or_else(|| format!("it has no `{name}`"))
+    Some(optional_json(folder, name)?)
+        .filter(Value::is_object)
+        .ok_or_else(|| format!("it has no `{name}`"))
 }
 
 fn unsupported(name: &str, why: &str) -> InputError {
     InputError::new(
         format!("cannot use the encoder `{name}`: {why}"),
-        format!("cctop runs BERT, RoBERTa, XLM-R and DistilBERT encoders that have {}", REQUIRED_FILES.join(", ")),
+        format!(
+            "cctop runs BERT, RoBERTa, XLM-R and DistilBERT encoders that have {}",
+            REQUIRED_FILES.join(", ")
+        ),
     )
 }

@@ -85,21 +85,38 @@ impl Model {
         let path = folder.join(TOPICS_FILE);
         let unreadable = |why: &dyn std::fmt::Display| {
             InputError::new(
-                format!("`{}` is not a cctop model: cannot read its {TOPICS_FILE}: {why}", folder.display()),
+                format!(
+                    "`{}` is not a cctop model: cannot read its {TOPICS_FILE}: {why}",
+                    folder.display()
+                ),
                 "pass the folder that `cctop train` wrote",
             )
         };
         let bytes = std::fs::read(path).map_err(|error| unreadable(&error))?;
-        let file: serde_json::Value = serde_json::from_slice(&bytes).map_err(|error| unreadable(&error))?;
-        if let Some(version) = file["format_version"].as_u64().filter(|&version| version > FORMAT_VERSION) {
+        let file: serde_json::Value =
+            serde_json::from_slice(&bytes).map_err(|error| unreadable(&error))?;
+        if let Some(version) = file["format_version"]
+            .as_u64()
+            .filter(|&version| version > FORMAT_VERSION)
+        {
             return Err(InputError::new(
-                format!("`{}` has format version {version}, and this cctop reads up to {FORMAT_VERSION}", folder.display()),
+                format!(
+                    "`{}` has format version {version}, and this cctop reads up to {FORMAT_VERSION}",
+                    folder.display()
+                ),
                 "upgrade cctop",
             ));
         }
         let model: Self = serde_json::from_value(file).map_err(|error| unreadable(&error))?;
-        match model.head.topic_of_row.iter().find(|&&id| model.topic(id).is_none()) {
-            Some(id) => Err(unreadable(&format!("its head leads to topic {id}, which is not listed"))),
+        match model
+            .head
+            .topic_of_row
+            .iter()
+            .find(|&&id| model.topic(id).is_none())
+        {
+            Some(id) => Err(unreadable(&format!(
+                "its head leads to topic {id}, which is not listed"
+            ))),
             None => Ok(model),
         }
     }

@@ -11,9 +11,15 @@ fn is_risky(cell: &str) -> bool {
 }
 
 pub fn guard(cell: &str) -> Cow<'_, str> {
-    if is_risky(cell) { format!("'{cell}").into() } else { cell.into() }
+    if is_risky(cell) {
+        format!("'{cell}").into()
+    } else {
+        cell.into()
+    }
 }
 
 pub fn unguard(cell: &str) -> &str {
-    cell.strip_prefix('\'').filter(|rest| is_risky(rest)).unwrap_or(cell)
+    cell.strip_prefix('\'')
+        .filter(|rest| is_risky(rest))
+        .unwrap_or(cell)
 }

@@ -1,5 +1,6 @@
 //! Users' tables in every format, read and written as rows of cells.
 
+mod append;
 mod delimited;
 mod formula;
 mod json_lines;
@@ -10,6 +11,7 @@ mod xlsx;
 
 use std::path::Path;
 
+pub use append::TableAppender;
 pub use read::{Row, Table};
 pub use write::{Cell, Column, TableWriter};
 
@@ -31,7 +33,11 @@ impl Format {
     fn of(path: &Path) -> (Self, bool) {
         let name = path.to_string_lossy().to_lowercase();
         let unpacked = name.strip_suffix(".gz");
-        let format = match unpacked.unwrap_or(&name).rsplit_once('.').map(|(_, extension)| extension) {
+        let format = match unpacked
+            .unwrap_or(&name)
+            .rsplit_once('.')
+            .map(|(_, extension)| extension)
+        {
             Some("tsv" | "tab") => Self::Tsv,
             Some("jsonl" | "ndjson" | "json") => Self::JsonLines,
             Some("txt") => Self::Lines,
@@ -40,6 +46,10 @@ impl Format {
             _ => Self::Csv,
         };
         (format, unpacked.is_some())
+    }
+
+    fn usual_separator(self) -> u8 {
+        if self == Self::Tsv { b'\t' } else { b',' }
     }
 }
 

@@ -14,12 +14,12 @@ use parquet::file::writer::SerializedFileWriter;
 use parquet::record::Field;
 use parquet::schema::types::Type;
 
-use super::read::{Fault, Row, Rows};
+use super::read::{Contents, Fault, Row};
 use super::write::{Cell, Column};
 
 const ROWS_IN_A_GROUP: usize = 65_536;
 
-pub(super) fn read(file: File) -> Result<(Vec<String>, Rows), Fault> {
+pub(super) fn read(file: File) -> Result<Contents, Fault> {
     let reader = SerializedFileReader::new(file).map_err(Fault::unreadable)?;
     let fields = reader.metadata().file_metadata().schema().get_fields();
     let header = fields.iter().map(|field| field.name().to_owned()).collect();
@@ -28,13 +28,18 @@ pub(super) fn read(file: File) -> Result<(Vec<String>, Rows), Fault> {
         let cells = fields.into_iter().map(|(_, field)| match field {
             Field::Null => String::new(),
             Field::Str(text) => text,
-            Field::Bytes(bytes) => bytes.as_utf8().map_or_else(|_| bytes.to_string(), str::to_owned),
+            Field::Bytes(bytes) => bytes
+                .as_utf8()
+                .map_or_else(|_| bytes.to_string(), str::to_owned),
             // pandas stores whole numbers as floats once a column has a gap.
             Field::Double(number) => number.to_string(),
             Field::Float(number) => number.to_string(),
             other => other.to_string(),
         });
-        Ok(Row { line, cells: cells.collect() })
+        Ok(Row {
+            line,
+            cells: cells.collect(),
+        })
     });
     Ok((header, Box::new(rows)))
 }
@@ -64,10 +69,18 @@ impl<W: Write + Send> Writer<W> {
                 Column::Flag(_) => (Physical::BOOLEAN, None),
             };
             let field = Type::primitive_type_builder(column.name(), physical);
-            field.with_logical_type(logical).with_repetition(Repetition::OPTIONAL).build().map(Arc::new)
+            field
+                .with_logical_type(logical)
+                .with_repetition(Repetition::OPTIONAL)
+                .build()
+                .map(Arc::new)
         });
-        let schema = Type::group_type_builder("schema").with_fields(fields.collect::<Result<_, _>>()?).build()?;
-        let properties = WriterProperties::builder().set_compression(Compression::SNAPPY).build();
+        let schema = Type::group_type_builder("schema")
+            .with_fields(fields.collect::<Result<_, _>>()?)
+            .build()?;
+        let properties = WriterProperties::builder()
+            .set_compression(Compression::SNAPPY)
+            .build();
         Ok(Self {
             file: SerializedFileWriter::new(out, schema.into(), properties.into())?,
             pending: columns.iter().map(|_| Pending::default()).collect(),
@@ -97,10 +110,18 @@ impl<W: Write + Send> Writer<W> {
             let mut column = group.next_column()?.expect("the schema has every column");
             let present = Some(&values.present[..]);
             match column.untyped() {
-                ColumnWriter::ByteArrayColumnWriter(out) => out.write_batch(&values.texts, present, None),
-                ColumnWriter::Int64ColumnWriter(out) => out.write_batch(&values.integers, present, None),
-                ColumnWriter::DoubleColumnWriter(out) => out.write_batch(&values.numbers, present, None),
-                ColumnWriter::BoolColumnWriter(out) => out.write_batch(&values.flags, present, None),
+                ColumnWriter::ByteArrayColumnWriter(out) => {
+                    out.write_batch(&values.texts, present, None)
+                }
+                ColumnWriter::Int64ColumnWriter(out) => {
+                    out.write_batch(&values.integers, present, None)
+                }
+                ColumnWriter::DoubleColumnWriter(out) => {
+                    out.write_batch(&values.numbers, present, None)
+                }
+                ColumnWriter::BoolColumnWriter(out) => {
+                    out.write_batch(&values.flags, present, None)
+                }
                 _ => unreachable!("the schema has no other type"),
             }?;
             column.close()?;

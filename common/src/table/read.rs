@@ -32,24 +32,42 @@ pub(super) struct Fault {
 }
 
 pub(super) type Rows = Box<dyn Iterator<Item = Result<Row, Fault>>>;
+/// The header, and the rows under it.
+pub(super) type Contents = (Vec<String>, Rows);
 pub(super) type IsHeader<'a> = &'a dyn Fn(&[String]) -> bool;
 
 pub struct Table {
     name: String,
-    header: Vec<String>,
+    pub(super) header: Vec<String>,
+    /// Only a delimited file has one.
+    pub(super) separator: Option<u8>,
     rows: Rows,
 }
 
 impl Table {
     /// The header is the first row that has one of the `expected` columns.
-    pub fn open(path: &Path, encoding: Option<&'static Encoding>, expected: &[&str]) -> Result<Self, InputError> {
+    pub fn open(
+        path: &Path,
+        encoding: Option<&'static Encoding>,
+        expected: &[&str],
+    ) -> Result<Self, InputError> {
         let name = path.display().to_string();
-        let is_header = |cells: &[String]| cells.iter().any(|cell| expected.iter().any(|name| same_name(cell, name)));
+        let is_header = |cells: &[String]| {
+            cells
+                .iter()
+                .any(|cell| expected.iter().any(|name| same_name(cell, name)))
+        };
         match open(path, encoding, expected, &is_header) {
-            Ok((header, _)) if header.is_empty() => {
-                Err(InputError::new(format!("`{name}` is empty"), "it needs a header and at least one row"))
-            }
-            Ok((header, rows)) => Ok(Self { name, header, rows }),
+            Ok(((header, _), _)) if header.is_empty() => Err(InputError::new(
+                format!("`{name}` is empty"),
+                "it needs a header and at least one row",
+            )),
+            Ok(((header, rows), separator)) => Ok(Self {
+                name,
+                header,
+                separator,
+                rows,
+            }),
             Err(fault) => Err(fault.within(&name)),
         }
     }
@@ -61,10 +79,16 @@ impl Table {
     /// A column spelt exactly so wins over those that differ in case.
     pub fn find(&self, name: &str) -> Result<Option<usize>, InputError> {
         let matching = |matches: &dyn Fn(&str) -> bool| -> Vec<usize> {
-            (0..self.header.len()).filter(|&column| matches(&self.header[column])).collect()
+            (0..self.header.len())
+                .filter(|&column| matches(&self.header[column]))
+                .collect()
         };
         let exact = matching(&|column| column == name);
-        let found = if exact.is_empty() { matching(&|column| same_name(column, name)) } else { exact };
+        let found = if exact.is_empty() {
+            matching(&|column| same_name(column, name))
+        } else {
+            exact
+        };
         if found.len() > 1 {
             let message = format!("`{}` has {} columns named `{name}`", self.name, found.len());
             return Err(InputError::new(message, "rename all but one of them"));
@@ -73,12 +97,25 @@ impl Table {
     }
 
     pub fn require(&self, name: &str, hint: &str) -> Result<usize, InputError> {
-        self.find(name)?.ok_or_else(|| self.lacks(&format!("column `{name}`"), hint))
+        self.find(name)?
+            .ok_or_else(|| self.lacks(&format!("column `{name}`"), hint))
     }
 
     pub fn lacks(&self, what: &str, hint: &str) -> InputError {
-        let columns: Vec<String> = self.header.iter().take(40).map(|name| format!("`{}`", excerpt(name, 40))).collect();
-        InputError::new(format!("`{}` has no {what}; its columns are {}", self.name, columns.join(", ")), hint)
+        let columns: Vec<String> = self
+            .header
+            .iter()
+            .take(40)
+            .map(|name| format!("`{}`", excerpt(name, 40)))
+            .collect();
+        InputError::new(
+            format!(
+                "`{}` has no {what}; its columns are {}",
+                self.name,
+                columns.join(", ")
+            ),
+            hint,
+        )
     }
 
     pub fn error_at(&self, line: u64, message: impl Display, hint: &str) -> InputError {
@@ -93,12 +130,23 @@ impl Iterator for Table {
     fn next(&mut self) -> Option<Self::Item> {
         let width = self.header.len();
         // In a table of one column, a blank cell that was written out is an empty text.
-        let mut row = match self.rows.find(|row| width == 1 || !row.as_ref().is_ok_and(Row::is_blank))? {
+        let mut row = match self
+            .rows
+            .find(|row| width == 1 || !row.as_ref().is_ok_and(Row::is_blank))?
+        {
             Ok(row) => row,
             Err(fault) => return Some(Err(fault.within(&self.name))),
         };
-        if row.cells.iter().skip(width).any(|cell| !cell.trim().is_empty()) {
-            let message = format!("it has {} cells, and the header has {width}", row.cells.len());
+        if row
+            .cells
+            .iter()
+            .skip(width)
+            .any(|cell| !cell.trim().is_empty())
+        {
+            let message = format!(
+                "it has {} cells, and the header has {width}",
+                row.cells.len()
+            );
             let hint = "put quotes around a cell that holds the separator, or name every column in the header";
             return Some(Err(self.error_at(row.line, message, hint)));
         }
@@ -115,21 +163,38 @@ impl Row {
 
 impl Fault {
     pub fn at(line: u64, message: impl Display, hint: &'static str) -> Self {
-        Self { line: Some(line), message: message.to_string(), hint }
+        Self {
+            line: Some(line),
+            message: message.to_string(),
+            hint,
+        }
     }
 
     pub fn unreadable(error: impl Display) -> Self {
-        let hint = "check the path, and that the file is whole and in the format that its extension names";
-        Self { line: None, message: error.to_string(), hint }
+        let hint =
+            "check the path, and that the file is whole and in the format that its extension names";
+        Self {
+            line: None,
+            message: error.to_string(),
+            hint,
+        }
     }
 
     pub fn not_utf8(line: u64) -> Self {
-        Self::at(line, "it is not UTF-8", "name the file's encoding, as in --encoding windows-1252")
+        Self::at(
+            line,
+            "it is not UTF-8",
+            "name the file's encoding, as in --encoding windows-1252",
+        )
     }
 
     pub fn too_long(line: u64) -> Self {
         let message = format!("it is longer than the limit of {} MiB", MAX_ROW_BYTES >> 20);
-        Self::at(line, message, "look for a quote that is never closed, or for missing line breaks")
+        Self::at(
+            line,
+            message,
+            "look for a quote that is never closed, or for missing line breaks",
+        )
     }
 
     fn within(self, file: &str) -> InputError {
@@ -141,25 +206,48 @@ impl Fault {
     }
 }
 
-fn open(path: &Path, encoding: Option<&'static Encoding>, expected: &[&str], is_header: IsHeader) -> Result<(Vec<String>, Rows), Fault> {
+fn open(
+    path: &Path,
+    encoding: Option<&'static Encoding>,
+    expected: &[&str],
+    is_header: IsHeader,
+) -> Result<(Contents, Option<u8>), Fault> {
     let (format, gzipped) = Format::of(path);
     let file = File::open(path).map_err(Fault::unreadable)?;
     let decoded = |file: File| {
-        let bytes: Box<dyn Read> = if gzipped { Box::new(MultiGzDecoder::new(file)) } else { Box::new(file) };
+        let bytes: Box<dyn Read> = if gzipped {
+            Box::new(MultiGzDecoder::new(file))
+        } else {
+            Box::new(file)
+        };
         let mut decoder = DecodeReaderBytesBuilder::new();
-        decoder.encoding(encoding).bom_override(true).utf8_passthru(true).strip_bom(true).build(bytes)
+        decoder
+            .encoding(encoding)
+            .bom_override(true)
+            .utf8_passthru(true)
+            .strip_bom(true)
+            .build(bytes)
     };
-    match format {
-        Format::Csv => delimited::read(decoded(file), b',', is_header),
-        Format::Tsv => delimited::read(decoded(file), b'\t', is_header),
-        Format::JsonLines => json_lines::read(lines(decoded(file))),
-        Format::Lines => {
-            let rows = lines(decoded(file)).map(|line| line.map(|(line, text)| Row { line, cells: vec![text] }));
-            Ok((vec![expected[0].into()], Box::new(rows)))
+    let contents = match format {
+        Format::Csv | Format::Tsv => {
+            let (contents, separator) =
+                delimited::read(decoded(file), format.usual_separator(), is_header)?;
+            return Ok((contents, Some(separator)));
         }
-        Format::Xlsx => xlsx::read(file, is_header),
-        Format::Parquet => parquet::read(file),
-    }
+        Format::JsonLines => json_lines::read(lines(decoded(file)))?,
+        Format::Lines => {
+            let rows = lines(decoded(file)).map(|line| {
+                line.map(|(line, text)| Row {
+                    line,
+                    cells: vec![text],
+                })
+            });
+            (vec![expected[0].into()], Box::new(rows) as Rows)
+        }
+        Format::Xlsx => xlsx::read(file, is_header)?,
+        Format::Parquet => parquet::read(file)?,
+    };
+    Ok((contents, None))
 }
 
 /// The lines that are not blank, each with its number.
@@ -171,7 +259,9 @@ fn lines(reader: impl Read) -> impl Iterator<Item = Result<(u64, String), Fault>
             Ok(0) => None,
             Ok(length) if length as u64 == MAX_ROW_BYTES => Some(Err(Fault::too_long(number))),
             Ok(_) => Some(Ok((number, line.trim_end_matches(['\r', '\n']).to_owned()))),
-            Err(error) if error.kind() == io::ErrorKind::InvalidData => Some(Err(Fault::not_utf8(number))),
+            Err(error) if error.kind() == io::ErrorKind::InvalidData => {
+                Some(Err(Fault::not_utf8(number)))
+            }
             Err(error) => Some(Err(Fault::unreadable(error))),
         }
     });
@@ -181,7 +271,14 @@ fn lines(reader: impl Read) -> impl Iterator<Item = Result<(u64, String), Fault>
 /// The header's place among a table's first rows. Failing a match it is the widest row, so that
 /// an error can list the columns.
 pub(super) fn header_position(rows: &[Row], is_header: IsHeader) -> Option<usize> {
-    let filled = |row: &Row| row.cells.iter().filter(|cell| !cell.trim().is_empty()).count();
+    let filled = |row: &Row| {
+        row.cells
+            .iter()
+            .filter(|cell| !cell.trim().is_empty())
+            .count()
+    };
     let widest = (0..rows.len()).rev().max_by_key(|&row| filled(&rows[row]));
-    rows.iter().position(|row| is_header(&row.cells)).or(widest.filter(|&row| filled(&rows[row]) > 0))
+    rows.iter()
+        .position(|row| is_header(&row.cells))
+        .or(widest.filter(|&row| filled(&rows[row]) > 0))
 }

@@ -54,21 +54,42 @@ impl Column {
 
 impl TableWriter {
     /// `name` only chooses the format; the bytes go to `out`.
-    pub fn new(out: impl Write + Send + 'static, name: &Path, columns: Vec<Column>) -> Result<Self> {
+    pub fn new(
+        out: impl Write + Send + 'static,
+        name: &Path,
+        columns: Vec<Column>,
+    ) -> Result<Self> {
         let out: Out = Box::new(out);
         let (format, gzipped) = Format::of(name);
-        let stream = |out| if gzipped { Stream::Gzipped(GzEncoder::new(out, flate2::Compression::fast())) } else { Stream::Plain(out) };
-        let delimited = |out, separator| Sink::Delimited(csv::WriterBuilder::new().delimiter(separator).from_writer(stream(out)).into());
+        let stream = |out| {
+            if gzipped {
+                Stream::Gzipped(GzEncoder::new(out, flate2::Compression::fast()))
+            } else {
+                Stream::Plain(out)
+            }
+        };
         let sink = match format {
-            Format::Csv | Format::Lines => delimited(out, b','),
-            Format::Tsv => delimited(out, b'\t'),
+            Format::Csv | Format::Tsv | Format::Lines => Sink::Delimited(
+                csv::WriterBuilder::new()
+                    .delimiter(format.usual_separator())
+                    .from_writer(stream(out))
+                    .into(),
+            ),
             Format::JsonLines => Sink::JsonLines(BufWriter::new(stream(out)).into()),
             Format::Xlsx => Sink::Xlsx(xlsx::Writer::new()?.into(), out),
             Format::Parquet => Sink::Parquet(parquet::Writer::new(out, &columns)?.into()),
         };
-        let mut writer = Self { columns: columns.clone(), sink };
+        let mut writer = Self {
+            columns: columns.clone(),
+            sink,
+        };
         if matches!(writer.sink, Sink::Delimited(_) | Sink::Xlsx(..)) {
-            writer.write(&columns.iter().map(|column| Cell::Text(column.name())).collect::<Vec<_>>())?;
+            writer.write(
+                &columns
+                    .iter()
+                    .map(|column| Cell::Text(column.name()))
+                    .collect::<Vec<_>>(),
+            )?;
         }
         Ok(writer)
     }
@@ -77,10 +98,11 @@ impl TableWriter {
         match &mut self.sink {
             Sink::Delimited(out) => {
                 let spelt: Vec<_> = cells.iter().map(spelling).collect();
-                out.write_record(spelt.iter().map(|cell| cell.as_bytes())).map_err(|error| match error.into_kind() {
-                    csv::ErrorKind::Io(error) => error.into(),
-                    other => anyhow::anyhow!("{other:?}"),
-                })
+                out.write_record(spelt.iter().map(|cell| cell.as_bytes()))
+                    .map_err(|error| match error.into_kind() {
+                        csv::ErrorKind::Io(error) => error.into(),
+                        other => anyhow::anyhow!("{other:?}"),
+                    })
             }
             Sink::JsonLines(out) => Ok(json_lines::write(out, &self.columns, cells)?),
             Sink::Xlsx(workbook, _) => workbook.write(cells),
@@ -103,7 +125,7 @@ impl TableWriter {
     }
 }
 
-fn spelling<'a>(cell: &Cell<'a>) -> Cow<'a, str> {
+pub(super) fn spelling<'a>(cell: &Cell<'a>) -> Cow<'a, str> {
     match *cell {
         Cell::Blank => "".into(),
         Cell::Text(text) => formula::guard(text),

@@ -6,15 +6,17 @@ use std::io::{BufReader, Write};
 use calamine::{Data, Reader, Xlsx};
 use rust_xlsxwriter::Workbook;
 
-use super::read::{Fault, HEADER_SEARCH_ROWS, IsHeader, Row, Rows, header_position};
+use super::read::{Contents, Fault, HEADER_SEARCH_ROWS, IsHeader, Row, header_position};
 use super::write::Cell;
 
-pub(super) fn read(file: File, is_header: IsHeader) -> Result<(Vec<String>, Rows), Fault> {
+pub(super) fn read(file: File, is_header: IsHeader) -> Result<Contents, Fault> {
     let mut workbook = Xlsx::new(BufReader::new(file)).map_err(Fault::unreadable)?;
     let mut best = Vec::new();
     for sheet in workbook.sheet_names() {
         let mut rows = sheet_rows(&mut workbook, &sheet).map_err(Fault::unreadable)?;
-        let Some(position) = header_position(&rows[..rows.len().min(HEADER_SEARCH_ROWS)], is_header) else {
+        let Some(position) =
+            header_position(&rows[..rows.len().min(HEADER_SEARCH_ROWS)], is_header)
+        else {
             continue;
         };
         let matches = is_header(&rows[position].cells);
@@ -34,7 +36,10 @@ pub(super) fn read(file: File, is_header: IsHeader) -> Result<(Vec<String>, Rows
 }
 
 /// Cell by cell, since one stray cell far away would make a sheet's full range enormous.
-fn sheet_rows(workbook: &mut Xlsx<BufReader<File>>, sheet: &str) -> Result<Vec<Row>, calamine::XlsxError> {
+fn sheet_rows(
+    workbook: &mut Xlsx<BufReader<File>>,
+    sheet: &str,
+) -> Result<Vec<Row>, calamine::XlsxError> {
     let mut cells = match workbook.worksheet_cells_reader(sheet) {
         Err(calamine::XlsxError::NotAWorksheet(_)) => return Ok(Vec::new()),
         cells => cells?,
@@ -52,7 +57,10 @@ fn sheet_rows(workbook: &mut Xlsx<BufReader<File>>, sheet: &str) -> Result<Vec<R
         let (row, column) = cell.get_position();
         let line = u64::from(row) + 1;
         if rows.last().is_none_or(|last| last.line != line) {
-            rows.push(Row { line, cells: Vec::new() });
+            rows.push(Row {
+                line,
+                cells: Vec::new(),
+            });
         }
         let cells = &mut rows.last_mut().expect("just pushed").cells;
         cells.resize(cells.len().max(column as usize + 1), String::new());
@@ -70,7 +78,10 @@ impl Writer {
     pub fn new() -> anyhow::Result<Self> {
         let mut workbook = Workbook::new();
         workbook.add_worksheet_with_constant_memory()?;
-        Ok(Self { workbook, next_row: 0 })
+        Ok(Self {
+            workbook,
+            next_row: 0,
+        })
     }
 
     pub fn write(&mut self, cells: &[Cell]) -> anyhow::Result<()> {

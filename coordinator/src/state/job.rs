@@ -27,7 +27,14 @@ pub struct Run {
 
 impl Run {
     pub fn new(job: Job) -> Self {
-        Self { job, finished: Vec::new(), title: "", unit: "", slots: Vec::new(), end: None }
+        Self {
+            job,
+            finished: Vec::new(),
+            title: "",
+            unit: "",
+            slots: Vec::new(),
+            end: None,
+        }
     }
 
     /// The next stage's tasks, once the present stage has none left.
@@ -37,14 +44,21 @@ impl Run {
                 Ok(Some(stage)) if stage.tasks.is_empty() => self.finished.push(Vec::new()),
                 Ok(Some(stage)) => {
                     self.title = stage.title;
-                    self.unit = if texts_in(&stage.tasks[0]) > 0 { "texts" } else { "steps" };
+                    self.unit = if texts_in(&stage.tasks[0]) > 0 {
+                        "texts"
+                    } else {
+                        "steps"
+                    };
                     self.slots = stage.tasks.iter().map(Slot::new).collect();
                     return stage.tasks;
                 }
                 Ok(None) => self.end = Some(Status::OutputsJson(json(&self.finished.last()))),
                 Err(error) => {
                     let message = format!("{error:#}");
-                    self.end = Some(Status::Failure(Failure { message, ..Failure::default() }));
+                    self.end = Some(Status::Failure(Failure {
+                        message,
+                        ..Failure::default()
+                    }));
                 }
             }
         }
@@ -63,12 +77,20 @@ impl Run {
             slot.output = Some(output.clone());
         }
         if self.unfinished().next().is_none() {
-            self.finished.push(self.slots.drain(..).filter_map(|slot| slot.output).collect());
+            self.finished.push(
+                self.slots
+                    .drain(..)
+                    .filter_map(|slot| slot.output)
+                    .collect(),
+            );
         }
     }
 
     pub fn unfinished(&self) -> impl Iterator<Item = Digest> {
-        self.slots.iter().filter(|slot| slot.output.is_none()).map(|slot| slot.key)
+        self.slots
+            .iter()
+            .filter(|slot| slot.output.is_none())
+            .map(|slot| slot.key)
     }
 
     pub fn status(&self) -> Status {
@@ -88,8 +110,15 @@ impl Run {
 
 impl Slot {
     fn new(task: &Task) -> Self {
-        let progress = Progress { total: texts_in(task), ..Progress::default() };
-        Self { key: task.key(), progress, output: None }
+        let progress = Progress {
+            total: texts_in(task),
+            ..Progress::default()
+        };
+        Self {
+            key: task.key(),
+            progress,
+            output: None,
+        }
     }
 }
 

@@ -82,17 +82,31 @@ impl State {
             Event::Stored(key, Ok(Some(output))) => self.complete(key, &output),
             Event::Stored(key, Err(failure)) => self.fail(key, &failure),
             Event::Joined(id) => {
-self.workers.insert(id, Worker { heard: now, task: None });
-}
+                self.workers.insert(
+                    id,
+                    Worker {
+                        heard: now,
+                        task: None,
+                    },
+                );
+            }
             Event::Left(id) => self.lose(id),
             Event::Heartbeat(id) => {
-                self.workers.entry(id).and_modify(|worker| worker.heard = now);
+                self.workers
+                    .entry(id)
+                    .and_modify(|worker| worker.heard = now);
             }
-            Event::Progressed(id, key, progress) if self.holds(id, key) => self.progress(key, progress),
+            Event::Progressed(id, key, progress) if self.holds(id, key) => {
+                self.progress(key, progress)
+            }
             Event::Ended(id, key, result) if self.holds(id, key) => {
-                self.workers.entry(id).and_modify(|worker| worker.task = None);
+                self.workers
+                    .entry(id)
+                    .and_modify(|worker| worker.task = None);
                 match result {
-                    Ok(output) => self.commands.push(Command::Commit(self.tasks[&key].task.clone(), output)),
+                    Ok(output) => self
+                        .commands
+                        .push(Command::Commit(self.tasks[&key].task.clone(), output)),
                     Err(failure) => self.fail(key, &failure),
                 }
             }
@@ -104,7 +118,9 @@ self.workers.insert(id, Worker { heard: now, task: None });
     }
 
     fn holds(&self, worker: WorkerId, key: Digest) -> bool {
-        self.workers.get(&worker).is_some_and(|worker| worker.task == Some(key))
+        self.workers
+            .get(&worker)
+            .is_some_and(|worker| worker.task == Some(key))
     }
 
     /// Starts the job's next stage if the present one is complete, and publishes its status.
@@ -112,7 +128,11 @@ self.workers.insert(id, Worker { heard: now, task: None });
         for task in run.advance() {
             let wanted = self.tasks.entry(task.key()).or_insert_with(|| {
                 self.commands.push(Command::Recall(task.clone()));
-                Wanted { task, jobs: BTreeSet::new(), lost_workers: 0 }
+                Wanted {
+                    task,
+                    jobs: BTreeSet::new(),
+                    lost_workers: 0,
+                }
             });
             wanted.jobs.insert(id);
         }
@@ -125,41 +145,66 @@ self.workers.insert(id, Worker { heard: now, task: None });
 
     fn progress(&mut self, key: Digest, progress: Progress) {
         for &id in &self.tasks[&key].jobs {
-            let run = self.jobs.get_mut(&id).expect("a task lists only running jobs");
+            let run = self
+                .jobs
+                .get_mut(&id)
+                .expect("a task lists only running jobs");
             run.progress(key, progress);
             self.commands.push(Command::Publish(id, run.status()));
         }
     }
 
     fn complete(&mut self, key: Digest, output: &Output) {
-        for id in self.tasks.remove(&key).map(|wanted| wanted.jobs).unwrap_or_default() {
-            let mut run = self.jobs.remove(&id).expect("a task lists only running jobs");
+        for id in self
+            .tasks
+            .remove(&key)
+            .map(|wanted| wanted.jobs)
+            .unwrap_or_default()
+        {
+            let mut run = self
+                .jobs
+                .remove(&id)
+                .expect("a task lists only running jobs");
             run.complete(key, output);
             self.advance(id, run);
         }
     }
 
     fn fail(&mut self, key: Digest, failure: &Failure) {
-        for id in self.tasks.remove(&key).map(|wanted| wanted.jobs).unwrap_or_default() {
-            let run = self.jobs.remove(&id).expect("a task lists only running jobs");
+        for id in self
+            .tasks
+            .remove(&key)
+            .map(|wanted| wanted.jobs)
+            .unwrap_or_default()
+        {
+            let run = self
+                .jobs
+                .remove(&id)
+                .expect("a task lists only running jobs");
             for other in run.unfinished() {
                 self.tasks.entry(other).and_modify(|wanted| {
-wanted.jobs.remove(&id);
-});
+                    wanted.jobs.remove(&id);
+                });
             }
-            self.commands.push(Command::Publish(id, Status::Failure(failure.clone())));
+            self.commands
+                .push(Command::Publish(id, Status::Failure(failure.clone())));
         }
     }
 
     fn lose(&mut self, id: WorkerId) {
-        let Some(key) = self.workers.remove(&id).and_then(|worker| worker.task) else { return };
+        let Some(key) = self.workers.remove(&id).and_then(|worker| worker.task) else {
+            return;
+        };
         let wanted = self.tasks.get_mut(&key).expect("a leased task is wanted");
         wanted.lost_workers += 1;
         if wanted.lost_workers < MOST_LOST_WORKERS {
             return self.queue.push_front(key);
         }
         let failure = Failure {
-            message: format!("{MOST_LOST_WORKERS} workers died on one {} task", wanted.task.kind()),
+            message: format!(
+                "{MOST_LOST_WORKERS} workers died on one {} task",
+                wanted.task.kind()
+            ),
             hint: "if memory ran out, lower --token-budget or --max-tokens".into(),
             bad_input: false,
         };
@@ -169,9 +214,14 @@ wanted.jobs.remove(&id);
     fn expire_leases(&mut self, now: Duration) {
         // After a pause of our own, as when a laptop sleeps, silence says nothing about the workers.
         if now.saturating_sub(std::mem::replace(&mut self.last_tick, now)) > LEASE / 2 {
-            self.workers.values_mut().for_each(|worker| worker.heard = now);
+            self.workers
+                .values_mut()
+                .for_each(|worker| worker.heard = now);
         }
-        let silent = self.workers.iter().filter(|(_, worker)| now.saturating_sub(worker.heard) > LEASE);
+        let silent = self
+            .workers
+            .iter()
+            .filter(|(_, worker)| now.saturating_sub(worker.heard) > LEASE);
         for id in silent.map(|(&id, _)| id).collect::<Vec<_>>() {
             self.commands.push(Command::Dismiss(id));
             self.lose(id);
@@ -179,14 +229,21 @@ wanted.jobs.remove(&id);
     }
 
     fn assign(&mut self) {
-        for (&id, worker) in self.workers.iter_mut().filter(|(_, worker)| worker.task.is_none()) {
+        for (&id, worker) in self
+            .workers
+            .iter_mut()
+            .filter(|(_, worker)| worker.task.is_none())
+        {
             while worker.task.is_none() {
-                let Some(key) = self.queue.pop_front() else { return };
+                let Some(key) = self.queue.pop_front() else {
+                    return;
+                };
                 if self.tasks[&key].jobs.is_empty() {
                     self.tasks.remove(&key);
                 } else {
                     worker.task = Some(key);
-                    self.commands.push(Command::Assign(id, self.tasks[&key].task.clone()));
+                    self.commands
+                        .push(Command::Assign(id, self.tasks[&key].task.clone()));
                 }
             }
         }

@@ -66,13 +66,24 @@ struct Dropout(Option<(Tensor, f64)>);
 
 impl Bert {
     /// `tensors` come in a [`Checkpoint`](super::Checkpoint)'s order.
-    pub fn new(encoder: &Encoder, arithmetic: Arithmetic, tensors: impl IntoIterator<Item = Tensor>) -> Self {
+    pub fn new(
+        encoder: &Encoder,
+        arithmetic: Arithmetic,
+        tensors: impl IntoIterator<Item = Tensor>,
+    ) -> Self {
         let architecture = encoder.architecture.clone();
         let mut tensors = tensors.into_iter();
-        let mut next = || tensors.next().expect("the checkpoint fits the architecture");
+        let mut next = || {
+            tensors
+                .next()
+                .expect("the checkpoint fits the architecture")
+        };
         let (words, positions) = (next(), next());
         let token_type = (architecture.family != Family::Distilbert).then(|| next().get(0));
-        let mut affine = || Affine { weight: next(), bias: next() };
+        let mut affine = || Affine {
+            weight: next(),
+            bias: next(),
+        };
         let norm = affine();
         let layer = |_| Layer {
             query_key_value: affine(),
@@ -83,17 +94,37 @@ impl Bert {
             output_norm: affine(),
         };
         let layers = (0..architecture.layers).map(layer).collect();
-        Self { architecture, arithmetic, pooling: encoder.pooling, words, positions, token_type, norm, layers }
+        Self {
+            architecture,
+            arithmetic,
+            pooling: encoder.pooling,
+            words,
+            positions,
+            token_type,
+            norm,
+            layers,
+        }
     }
 
     pub fn pack(&self, tokens: &Tokens, texts: &[usize]) -> Packed {
-        Packed::new(tokens, texts, self.architecture.first_position, self.arithmetic.device)
+        Packed::new(
+            tokens,
+            texts,
+            self.architecture.first_position,
+            self.arithmetic.device,
+        )
     }
 
     /// One float32 vector for each text.
     pub fn pooled(&self, batch: &Packed) -> Tensor {
         let (embedded, _) = self.embed(batch);
-        self.pool(&self.layers.iter().fold(embedded, |x, layer| self.layer(layer, &x, batch, 0.0).0), batch)
+        self.pool(
+            &self
+                .layers
+                .iter()
+                .fold(embedded, |x, layer| self.layer(layer, &x, batch, 0.0).0),
+            batch,
+        )
     }
 
     /// [`pooled`](Self::pooled), for training.
@@ -106,16 +137,33 @@ impl Bert {
             x = output;
             layers.push(tape);
         }
-        (self.pool(&x, batch), Tape { norm, dropout, layers })
+        (
+            self.pool(&x, batch),
+            Tape {
+                norm,
+                dropout,
+                layers,
+            },
+        )
     }
 
     /// Adds to `sums` the weights' gradients, given that of the pooled vectors.
     pub fn backward(&self, batch: &Packed, tape: Tape, of_pooled: &Tensor, sums: &mut Self) {
         let mut gradient = self.unpool(of_pooled, batch);
-        for ((layer, tape), sums) in self.layers.iter().zip(tape.layers).zip(&mut sums.layers).rev() {
+        for ((layer, tape), sums) in self
+            .layers
+            .iter()
+            .zip(tape.layers)
+            .zip(&mut sums.layers)
+            .rev()
+        {
             gradient = self.layer_backward(layer, tape, batch, &gradient, sums);
         }
-        let gradient = self.norm.norm_backward(&tape.norm, &tape.dropout.backward(&gradient), &mut sums.norm);
+        let gradient = self.norm.norm_backward(
+            &tape.norm,
+            &tape.dropout.backward(&gradient),
+            &mut sums.norm,
+        );
         let gradient = gradient.to_kind(Kind::Float);
         let _ = sums.words.index_add_(0, &batch.ids, &gradient);
         let _ = sums.positions.index_add_(0, &batch.positions, &gradient);
@@ -133,33 +181,89 @@ impl Bert {
         self.norm.norm(sum, &self.architecture)
     }
 
-    fn layer(&self, layer: &Layer, x: &Tensor, batch: &Packed, dropout: f64) -> (Tensor, LayerTape) {
+    fn layer(
+        &self,
+        layer: &Layer,
+        x: &Tensor,
+        batch: &Packed,
+        dropout: f64,
+    ) -> (Tensor, LayerTape) {
         let input = x.to_kind(self.arithmetic.product);
-        let attention = Attention::forward(layer.query_key_value.linear(&input), batch, self.architecture.heads, dropout);
+        let attention = Attention::forward(
+            layer.query_key_value.linear(&input),
+            batch,
+            self.architecture.heads,
+            dropout,
+        );
         let (merged, merge_dropout) = Dropout::apply(layer.merge.linear(&attention.mixed), dropout);
-        let (x, attention_norm) = layer.attention_norm.norm(self.onto_stream(&merged, x), &self.architecture);
+        let (x, attention_norm) = layer
+            .attention_norm
+            .norm(self.onto_stream(&merged, x), &self.architecture);
 
         let attended = x.to_kind(self.arithmetic.product);
         let expanded = layer.expand.linear(&attended);
         let activated = expanded.gelu("none");
-        let (contracted, contract_dropout) = Dropout::apply(layer.contract.linear(&activated), dropout);
-        let (x, output_norm) = layer.output_norm.norm(self.onto_stream(&contracted, &x), &self.architecture);
-        (x, LayerTape { input, attention, merge_dropout, attention_norm, attended, expanded, activated, contract_dropout, output_norm })
+        let (contracted, contract_dropout) =
+            Dropout::apply(layer.contract.linear(&activated), dropout);
+        let (x, output_norm) = layer
+            .output_norm
+            .norm(self.onto_stream(&contracted, &x), &self.architecture);
+        (
+            x,
+            LayerTape {
+                input,
+                attention,
+                merge_dropout,
+                attention_norm,
+                attended,
+                expanded,
+                activated,
+                contract_dropout,
+                output_norm,
+            },
+        )
     }
 
-    fn layer_backward(&self, layer: &Layer, tape: LayerTape, batch: &Packed, gradient: &Tensor, sums: &mut Layer) -> Tensor {
-        let stream = layer.output_norm.norm_backward(&tape.output_norm, gradient, &mut sums.output_norm);
-        let branch = tape.contract_dropout.backward(&stream.to_kind(self.arithmetic.product));
-        let branch = layer.contract.linear_backward(&tape.activated, &branch, &mut sums.contract);
+    fn layer_backward(
+        &self,
+        layer: &Layer,
+        tape: LayerTape,
+        batch: &Packed,
+        gradient: &Tensor,
+        sums: &mut Layer,
+    ) -> Tensor {
+        let stream =
+            layer
+                .output_norm
+                .norm_backward(&tape.output_norm, gradient, &mut sums.output_norm);
+        let branch = tape
+            .contract_dropout
+            .backward(&stream.to_kind(self.arithmetic.product));
+        let branch = layer
+            .contract
+            .linear_backward(&tape.activated, &branch, &mut sums.contract);
         let branch = tape.expanded.gelu_backward(&branch, "none");
-        let branch = layer.expand.linear_backward(&tape.attended, &branch, &mut sums.expand);
+        let branch = layer
+            .expand
+            .linear_backward(&tape.attended, &branch, &mut sums.expand);
 
         let stream = self.onto_stream(&branch, &stream);
-        let stream = layer.attention_norm.norm_backward(&tape.attention_norm, &stream, &mut sums.attention_norm);
-        let branch = tape.merge_dropout.backward(&stream.to_kind(self.arithmetic.product));
-        let branch = layer.merge.linear_backward(&tape.attention.mixed, &branch, &mut sums.merge);
+        let stream = layer.attention_norm.norm_backward(
+            &tape.attention_norm,
+            &stream,
+            &mut sums.attention_norm,
+        );
+        let branch = tape
+            .merge_dropout
+            .backward(&stream.to_kind(self.arithmetic.product));
+        let branch = layer
+            .merge
+            .linear_backward(&tape.attention.mixed, &branch, &mut sums.merge);
         let branch = tape.attention.backward(batch, &branch);
-        let branch = layer.query_key_value.linear_backward(&tape.input, &branch, &mut sums.query_key_value);
+        let branch =
+            layer
+                .query_key_value
+                .linear_backward(&tape.input, &branch, &mut sums.query_key_value);
         self.onto_stream(&branch, &stream)
     }
 
@@ -172,7 +276,10 @@ impl Bert {
         match self.pooling {
             Pooling::Cls => x.index_select(0, &batch.firsts()).to_kind(Kind::Float),
             Pooling::Mean => {
-                let mut sums = Tensor::zeros([batch.texts(), self.architecture.width as i64], (Kind::Float, x.device()));
+                let mut sums = Tensor::zeros(
+                    [batch.texts(), self.architecture.width as i64],
+                    (Kind::Float, x.device()),
+                );
                 sums.index_add_(0, &batch.owners, &x.to_kind(Kind::Float)) / batch.lengths()
             }
         }
@@ -182,10 +289,15 @@ impl Bert {
         let kind = self.arithmetic.stream;
         match self.pooling {
             Pooling::Cls => {
-                let mut spread = Tensor::zeros([batch.ids.size()[0], self.architecture.width as i64], (kind, gradient.device()));
+                let mut spread = Tensor::zeros(
+                    [batch.ids.size()[0], self.architecture.width as i64],
+                    (kind, gradient.device()),
+                );
                 spread.index_add_(0, &batch.firsts(), &gradient.to_kind(kind))
             }
-            Pooling::Mean => (gradient / batch.lengths()).to_kind(kind).index_select(0, &batch.owners),
+            Pooling::Mean => (gradient / batch.lengths())
+                .to_kind(kind)
+                .index_select(0, &batch.owners),
         }
     }
 }
@@ -206,13 +318,18 @@ impl Affine {
     }
 
     fn norm(&self, input: Tensor, architecture: &Architecture) -> (Tensor, NormTape) {
-        let (output, mean, inverse_deviation) =
-            input.native_layer_norm([architecture.width as i64], Some(&self.weight), Some(&self.bias), architecture.norm_epsilon);
+        let (output, mean, inverse_deviation) = input.native_layer_norm(
+            [architecture.width as i64],
+            Some(&self.weight),
+            Some(&self.bias),
+            architecture.norm_epsilon,
+        );
         (output, NormTape([input, mean, inverse_deviation]))
     }
 
     fn norm_backward(&self, tape: &NormTape, gradient: &Tensor, sums: &mut Self) -> Tensor {
-        let [of_input, of_weight, of_bias] = layer_norm_backward(gradient, tape.0.each_ref(), &self.weight, &self.bias);
+        let [of_input, of_weight, of_bias] =
+            layer_norm_backward(gradient, tape.0.each_ref(), &self.weight, &self.bias);
         sums.weight += of_weight;
         sums.bias += of_bias;
         of_input

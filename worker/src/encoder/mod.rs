@@ -12,7 +12,7 @@ use anyhow::Result;
 use cctop_common::model::Encoder;
 use tch::Tensor;
 
-pub use bert::{Bert, Tape};
+pub use bert::Bert;
 pub use packed::{Packed, runs_within};
 pub use tokens::{Tokenizer, Tokens};
 pub use weights::{Checkpoint, WORDS};
@@ -29,19 +29,37 @@ pub struct Embedder {
 }
 
 impl Embedder {
-    pub fn new(encoder: &Encoder, tokenizer: Tokenizer, checkpoint: &Checkpoint, arithmetic: Arithmetic, token_budget: usize) -> Self {
+    pub fn new(
+        encoder: &Encoder,
+        tokenizer: Tokenizer,
+        checkpoint: &Checkpoint,
+        arithmetic: Arithmetic,
+        token_budget: usize,
+    ) -> Self {
         let tensors = checkpoint.tensors.iter().zip(checkpoint.kinds(arithmetic));
-        let tensors = tensors.map(|(tensor, kind)| tensor.to_device(arithmetic.device).to_kind(kind));
-        Self { tokenizer, bert: Bert::new(encoder, arithmetic, tensors), encoder: encoder.clone(), token_budget }
+        let tensors =
+            tensors.map(|(tensor, kind)| tensor.to_device(arithmetic.device).to_kind(kind));
+        Self {
+            tokenizer,
+            bert: Bert::new(encoder, arithmetic, tensors),
+            encoder: encoder.clone(),
+            token_budget,
+        }
     }
 
     /// One float32 row for each text, on the device, before any linear map.
     pub fn embed(&self, tokens: &Tokens) -> Tensor {
         let texts: Vec<usize> = (0..tokens.len()).collect();
         let runs = runs_within(&texts, self.token_budget, |&text| tokens.of(text).len());
-        let pooled: Vec<Tensor> = runs.map(|run| self.bert.pooled(&self.bert.pack(tokens, run))).collect();
+        let pooled: Vec<Tensor> = runs
+            .map(|run| self.bert.pooled(&self.bert.pack(tokens, run)))
+            .collect();
         let pooled = Tensor::cat(&pooled, 0);
-        if self.encoder.normalize { unit(&pooled) } else { pooled }
+        if self.encoder.normalize {
+            unit(&pooled)
+        } else {
+            pooled
+        }
     }
 }
 
@@ -56,7 +74,10 @@ impl Dense {
 
     pub fn read(file: &[u8], width: usize) -> Result<Self> {
         let (mut named, width) = (Named::read(file)?, Some(width));
-        Ok(Self { weight: named.take(Self::NAMES[0], &[width, width])?, bias: named.take(Self::NAMES[1], &[width])? })
+        Ok(Self {
+            weight: named.take(Self::NAMES[0], &[width, width])?,
+            bias: named.take(Self::NAMES[1], &[width])?,
+        })
     }
 
     pub fn write(self) -> Result<Vec<u8>> {
@@ -65,6 +86,9 @@ impl Dense {
 
     pub fn apply(&self, vectors: &Tensor) -> Tensor {
         let device = vectors.device();
-        unit(&vectors.linear(&self.weight.to_device(device), Some(self.bias.to_device(device))))
+        unit(&vectors.linear(
+            &self.weight.to_device(device),
+            Some(self.bias.to_device(device)),
+        ))
     }
 }

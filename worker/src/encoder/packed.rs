@@ -23,16 +23,28 @@ impl Packed {
         lengths().for_each(|length| starts.push(starts[starts.len() - 1] + length));
         let total = starts[texts.len()] as i64;
 
-        let ids = texts.iter().flat_map(|&text| tokens.of(text)).map(|&id| id as usize);
+        let ids = texts
+            .iter()
+            .flat_map(|&text| tokens.of(text))
+            .map(|&id| id as usize);
         let positions = lengths().flat_map(|length| first_position..first_position + length);
-        let owners = lengths().enumerate().flat_map(|(owner, length)| std::iter::repeat_n(owner, length));
+        let owners = lengths()
+            .enumerate()
+            .flat_map(|(owner, length)| std::iter::repeat_n(owner, length));
         // One transfer for all four.
-        let all = indices(ids.chain(positions).chain(owners).chain(starts.iter().copied()), device);
+        let all = indices(
+            ids.chain(positions)
+                .chain(owners)
+                .chain(starts.iter().copied()),
+            device,
+        );
         Self {
             ids: all.narrow(0, 0, total),
             positions: all.narrow(0, total, total),
             owners: all.narrow(0, 2 * total, total),
-            device_starts: all.narrow(0, 3 * total, starts.len() as i64).to_kind(Kind::Int),
+            device_starts: all
+                .narrow(0, 3 * total, starts.len() as i64)
+                .to_kind(Kind::Int),
             starts,
             longest: lengths().max().unwrap_or(0),
         }
@@ -53,12 +65,20 @@ impl Packed {
 }
 
 /// Cuts `items` into runs of about equal cost, none over `budget` unless one item is.
-pub fn runs_within<T>(mut items: &[T], budget: usize, cost: impl Fn(&T) -> usize) -> impl Iterator<Item = &[T]> {
+pub fn runs_within<T>(
+    mut items: &[T],
+    budget: usize,
+    cost: impl Fn(&T) -> usize,
+) -> impl Iterator<Item = &[T]> {
     let mut left: usize = items.iter().map(&cost).sum();
     std::iter::from_fn(move || {
         let even = left.div_ceil(left.div_ceil(budget).max(1));
         let (mut count, mut spent) = (1, cost(items.first()?));
-        while let Some(next) = items.get(count).map(&cost).filter(|next| spent < even && spent + next <= budget) {
+        while let Some(next) = items
+            .get(count)
+            .map(&cost)
+            .filter(|next| spent < even && spent + next <= budget)
+        {
             (count, spent) = (count + 1, spent + next);
         }
         left -= spent;
@@ -85,7 +105,9 @@ mod tests {
 
     #[test]
     fn a_little_over_budget_gives_two_halves_and_no_crumb() {
-        let lengths: Vec<usize> = runs_within(&[10; 11], 100, |&cost| cost).map(<[_]>::len).collect();
+        let lengths: Vec<usize> = runs_within(&[10; 11], 100, |&cost| cost)
+            .map(<[_]>::len)
+            .collect();
         assert_eq!(lengths, [6, 5]);
     }
 }

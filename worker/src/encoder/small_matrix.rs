@@ -26,7 +26,10 @@ impl Matrix {
     fn reset(&mut self, rows: usize, columns: usize) {
         (self.rows, self.columns) = (rows, columns);
         self.vectors.clear();
-        self.vectors.resize(rows.next_multiple_of(BLOCK) * self.vectors_in_row(), [0.0; LANES]);
+        self.vectors.resize(
+            rows.next_multiple_of(BLOCK) * self.vectors_in_row(),
+            [0.0; LANES],
+        );
     }
 
     /// Each row with its padding.
@@ -54,7 +57,10 @@ impl Matrix {
     pub fn load_transposed(&mut self, source: &[f32], stride: usize, rows: usize, columns: usize) {
         self.reset(columns, rows);
         for (column, own) in self.rows_mut().enumerate() {
-            for (value, values) in own.as_flattened_mut()[..rows].iter_mut().zip(source.chunks(stride)) {
+            for (value, values) in own.as_flattened_mut()[..rows]
+                .iter_mut()
+                .zip(source.chunks(stride))
+            {
                 *value = values[column];
             }
         }
@@ -64,21 +70,39 @@ impl Matrix {
     #[inline(always)]
     pub fn product(&mut self, a: &Self, b: &Self) {
         assert_eq!(a.columns, b.rows);
-        self.strided_product(a.rows, a.vectors.as_flattened(), [a.vectors_in_row() * LANES, 1], b);
+        self.strided_product(
+            a.rows,
+            a.vectors.as_flattened(),
+            [a.vectors_in_row() * LANES, 1],
+            b,
+        );
     }
 
     /// `self = aᵀ · b`
     #[inline(always)]
     pub fn transposed_product(&mut self, a: &Self, b: &Self) {
         assert_eq!(a.rows, b.rows);
-        self.strided_product(a.columns, a.vectors.as_flattened(), [1, a.vectors_in_row() * LANES], b);
+        self.strided_product(
+            a.columns,
+            a.vectors.as_flattened(),
+            [1, a.vectors_in_row() * LANES],
+            b,
+        );
     }
 
     #[inline(always)]
-    fn strided_product(&mut self, rows: usize, a: &[f32], [row_stride, inner_stride]: [usize; 2], b: &Self) {
+    fn strided_product(
+        &mut self,
+        rows: usize,
+        a: &[f32],
+        [row_stride, inner_stride]: [usize; 2],
+        b: &Self,
+    ) {
         self.reset(rows, b.columns);
         let length = b.vectors_in_row();
-        assert!((rows.next_multiple_of(BLOCK) - 1) * row_stride + (b.rows - 1) * inner_stride < a.len());
+        assert!(
+            (rows.next_multiple_of(BLOCK) - 1) * row_stride + (b.rows - 1) * inner_stride < a.len()
+        );
         assert!(b.rows * length <= b.vectors.len());
         for first in (0..rows).step_by(BLOCK) {
             for column in 0..length {
@@ -87,7 +111,9 @@ impl Matrix {
                     // SAFETY: the assertions above bound both indices.
                     let right = unsafe { b.vectors.get_unchecked(inner * length + column) };
                     for (row, sum) in sums.iter_mut().enumerate() {
-                        let left = unsafe { *a.get_unchecked((first + row) * row_stride + inner * inner_stride) };
+                        let left = unsafe {
+                            *a.get_unchecked((first + row) * row_stride + inner * inner_stride)
+                        };
                         *sum = lanes(|lane| sum[lane] + left * right[lane]);
                     }
                 }
@@ -134,7 +160,11 @@ pub fn exp_negative(x: f32) -> f32 {
         series = series * rest + coefficient;
     }
     let two_to_power = f32::from_bits(shifted.to_bits().wrapping_add(127) << 23);
-    if x < -60.0 { 0.0 } else { series * two_to_power }
+    if x < -60.0 {
+        0.0
+    } else {
+        series * two_to_power
+    }
 }
 
 #[cfg(test)]
@@ -145,7 +175,10 @@ mod tests {
     fn exp_is_within_float32_rounding() {
         for x in (0..60_000).map(|step| step as f32 / -1000.0) {
             let exact = f64::from(x).exp();
-            assert!((f64::from(exp_negative(x)) / exact - 1.0).abs() < 4e-7, "{x}");
+            assert!(
+                (f64::from(exp_negative(x)) / exact - 1.0).abs() < 4e-7,
+                "{x}"
+            );
         }
         assert_eq!(exp_negative(f32::NEG_INFINITY), 0.0);
         assert!(exp_negative(f32::NAN).is_nan());

@@ -25,21 +25,48 @@ pub struct Tokens {
 impl Tokenizer {
     /// `vocabulary` is the number of rows in the encoder's table of words.
     pub fn new(file: &[u8], encoder: &Encoder, vocabulary: usize) -> Result<Self> {
-        let mut inner = tokenizers::Tokenizer::from_bytes(file).map_err(|error| anyhow!("its tokenizer cannot be read: {error}"))?;
-        ensure!(inner.get_vocab_size(true) <= vocabulary, "its tokenizer has more words than its weights");
+        let mut inner = tokenizers::Tokenizer::from_bytes(file)
+            .map_err(|error| anyhow!("its tokenizer cannot be read: {error}"))?;
+        ensure!(
+            inner.get_vocab_size(true) <= vocabulary,
+            "its tokenizer has more words than its weights"
+        );
         // Some files ask for padding and a length of their own.
-        let truncation = TruncationParams { max_length: encoder.max_tokens, ..Default::default() };
-        inner.with_padding(None).with_truncation(Some(truncation)).map_err(|error| anyhow!(error))?;
-        Ok(Self { inner, prompt: encoder.prompt.clone(), lower_case: encoder.lower_case, max_tokens: encoder.max_tokens })
+        let truncation = TruncationParams {
+            max_length: encoder.max_tokens,
+            ..Default::default()
+        };
+        inner
+            .with_padding(None)
+            .with_truncation(Some(truncation))
+            .map_err(|error| anyhow!(error))?;
+        Ok(Self {
+            inner,
+            prompt: encoder.prompt.clone(),
+            lower_case: encoder.lower_case,
+            max_tokens: encoder.max_tokens,
+        })
     }
 
     pub fn append(&self, texts: &[String], tokens: &mut Tokens) -> Result<()> {
         let prepared = texts.iter().map(|text| {
-            let text = self.prompt.clone() + &text[..text.floor_char_boundary(self.max_tokens * MOST_BYTES_IN_A_TOKEN)];
-            if self.lower_case { text.to_lowercase() } else { text }
+            let text = self.prompt.clone()
+                + &text[..text.floor_char_boundary(self.max_tokens * MOST_BYTES_IN_A_TOKEN)];
+            if self.lower_case {
+                text.to_lowercase()
+            } else {
+                text
+            }
         });
-        for encoding in self.inner.encode_batch_fast(prepared.collect(), true).map_err(|error| anyhow!(error))? {
-            ensure!(!encoding.is_empty(), "the tokenizer made no token of a text");
+        for encoding in self
+            .inner
+            .encode_batch_fast(prepared.collect(), true)
+            .map_err(|error| anyhow!(error))?
+        {
+            ensure!(
+                !encoding.is_empty(),
+                "the tokenizer made no token of a text"
+            );
             tokens.push(encoding.get_ids());
             tokens.cut += usize::from(!encoding.get_overflowing().is_empty());
         }
@@ -64,7 +91,9 @@ impl Tokens {
     }
 
     pub fn of(&self, text: usize) -> &[u32] {
-        let start = text.checked_sub(1).map_or(0, |previous| self.ends[previous]);
+        let start = text
+            .checked_sub(1)
+            .map_or(0, |previous| self.ends[previous]);
         &self.ids[start..self.ends[text]]
     }
 

@@ -27,16 +27,35 @@ struct Slot {
 
 impl Checkpoint {
     pub fn read(file: &[u8], architecture: &Architecture) -> Result<Self> {
-        let mut named: Named = Named::read(file)?.0.into_iter().map(|(name, tensor)| (plain_name(&name), tensor)).collect();
+        let mut named: Named = Named::read(file)?
+            .0
+            .into_iter()
+            .map(|(name, tensor)| (plain_name(&name), tensor))
+            .collect();
         let slots = slots(architecture);
         let tensors = slots.iter().map(|slot| {
-            let mut parts = slot.names.iter().map(|name| named.take(name, &slot.shape)).collect::<Result<Vec<_>>>()?;
-            Ok(if parts.len() == 1 { parts.remove(0) } else { Tensor::cat(&parts, 0) })
+            let mut parts = slot
+                .names
+                .iter()
+                .map(|name| named.take(name, &slot.shape))
+                .collect::<Result<Vec<_>>>()?;
+            Ok(if parts.len() == 1 {
+                parts.remove(0)
+            } else {
+                Tensor::cat(&parts, 0)
+            })
         });
         let tensors = tensors.collect::<Result<Vec<_>>>()?;
-        ensure!(tensors.iter().all(|tensor| tensor.numel() > 0), "one of its tensors is empty");
+        ensure!(
+            tensors.iter().all(|tensor| tensor.numel() > 0),
+            "one of its tensors is empty"
+        );
         named.0.retain(|name, _| name.starts_with("pooler."));
-        Ok(Self { tensors, slots, pooler: named })
+        Ok(Self {
+            tensors,
+            slots,
+            pooler: named,
+        })
     }
 
     pub fn write(self) -> Result<Vec<u8>> {
@@ -54,22 +73,39 @@ impl Checkpoint {
 
     /// The type that each tensor is used in.
     pub fn kinds(&self, arithmetic: Arithmetic) -> impl Iterator<Item = Kind> {
-        self.slots.iter().map(move |slot| if slot.in_product { arithmetic.product } else { arithmetic.stream })
+        self.slots.iter().map(move |slot| {
+            if slot.in_product {
+                arithmetic.product
+            } else {
+                arithmetic.stream
+            }
+        })
     }
 }
 
 /// Without the prefix of a model that has a task's head, and without TensorFlow's names.
 fn plain_name(name: &str) -> String {
-    let bare = ["bert.", "roberta.", "distilbert."].iter().find_map(|prefix| name.strip_prefix(prefix));
-    bare.unwrap_or(name).replace(".gamma", ".weight").replace(".beta", ".bias")
+    let bare = ["bert.", "roberta.", "distilbert."]
+        .iter()
+        .find_map(|prefix| name.strip_prefix(prefix));
+    bare.unwrap_or(name)
+        .replace(".gamma", ".weight")
+        .replace(".beta", ".bias")
 }
 
 fn slots(architecture: &Architecture) -> Vec<Slot> {
     let (width, wide) = (Some(architecture.width), Some(architecture.feed_forward));
-    let table = |name: &str, rows| Slot { names: vec![format!("embeddings.{name}_embeddings.weight")], shape: vec![rows, width], in_product: false };
+    let table = |name: &str, rows| Slot {
+        names: vec![format!("embeddings.{name}_embeddings.weight")],
+        shape: vec![rows, width],
+        in_product: false,
+    };
     let affine = |modules: Vec<String>, shape: Vec<Option<usize>>| {
         let slot = |part: &str, own_shape: &[Option<usize>]| Slot {
-            names: modules.iter().map(|module| format!("{module}.{part}")).collect(),
+            names: modules
+                .iter()
+                .map(|module| format!("{module}.{part}"))
+                .collect(),
             shape: own_shape.to_vec(),
             in_product: shape.len() == 2,
         };
@@ -79,7 +115,11 @@ fn slots(architecture: &Architecture) -> Vec<Slot> {
         Family::Bert | Family::Roberta => (
             "encoder",
             [
-                &["attention.self.query", "attention.self.key", "attention.self.value"],
+                &[
+                    "attention.self.query",
+                    "attention.self.key",
+                    "attention.self.value",
+                ],
                 &["attention.output.dense"],
                 &["attention.output.LayerNorm"],
                 &["intermediate.dense"],
@@ -89,17 +129,40 @@ fn slots(architecture: &Architecture) -> Vec<Slot> {
         ),
         Family::Distilbert => (
             "transformer",
-            [&["attention.q_lin", "attention.k_lin", "attention.v_lin"], &["attention.out_lin"], &["sa_layer_norm"], &["ffn.lin1"], &["ffn.lin2"], &["output_layer_norm"]],
+            [
+                &["attention.q_lin", "attention.k_lin", "attention.v_lin"],
+                &["attention.out_lin"],
+                &["sa_layer_norm"],
+                &["ffn.lin1"],
+                &["ffn.lin2"],
+                &["output_layer_norm"],
+            ],
         ),
     };
-    let shapes: [&[_]; 6] = [&[width, width], &[width, width], &[width], &[wide, width], &[width, wide], &[width]];
+    let shapes: [&[_]; 6] = [
+        &[width, width],
+        &[width, width],
+        &[width],
+        &[wide, width],
+        &[width, wide],
+        &[width],
+    ];
 
-    let mut slots = vec![table("word", None), table("position", Some(architecture.positions))];
+    let mut slots = vec![
+        table("word", None),
+        table("position", Some(architecture.positions)),
+    ];
     slots.extend((architecture.family != Family::Distilbert).then(|| table("token_type", None)));
     slots.extend(affine(vec!["embeddings.LayerNorm".into()], vec![width]));
     for layer in 0..architecture.layers {
         for (names, shape) in modules.iter().zip(shapes) {
-            slots.extend(affine(names.iter().map(|name| format!("{prefix}.layer.{layer}.{name}")).collect(), shape.to_vec()));
+            slots.extend(affine(
+                names
+                    .iter()
+                    .map(|name| format!("{prefix}.layer.{layer}.{name}"))
+                    .collect(),
+                shape.to_vec(),
+            ));
         }
     }
     slots

@@ -17,20 +17,31 @@ const WARM_UP_STEPS: u64 = 3;
 
 impl Workshop {
     pub(super) fn bench(&self, benchmark: &Benchmark, on_progress: OnProgress) -> Result<Output> {
-        let Benchmark { encoder, schedule, shards, .. } = benchmark;
+        let Benchmark {
+            encoder,
+            schedule,
+            shards,
+            ..
+        } = benchmark;
         let (checkpoint, tokenizer) = self.open(encoder)?;
         let tokens = self.tokens(&tokenizer, shards)?;
         let steps = WARM_UP_STEPS + benchmark.steps;
         let mut rng = ChaCha8Rng::seed_from_u64(0);
         let texts = tokens.len();
-        let pair = |_| Example::Pair { a: rng.random_range(0..texts), b: rng.random_range(0..texts), same: rng.random_bool(0.25) };
+        let pair = |_| Example::Pair {
+            a: rng.random_range(0..texts),
+            b: rng.random_range(0..texts),
+            same: rng.random_bool(0.25),
+        };
         let course = Course {
             tokens,
             examples: (0..steps * schedule.batch as u64).map(pair).collect(),
             loss: Loss::Shape,
             schedule: schedule.clone(),
             seed: 0,
-            token_budget: schedule.token_budget.unwrap_or(self.hardware.token_budget(&encoder.architecture)),
+            token_budget: schedule
+                .token_budget
+                .unwrap_or(self.hardware.token_budget(&encoder.architecture)),
         };
         let arithmetic = self.hardware.arithmetic(benchmark.precision);
         let mut trainer = Trainer::new(encoder, checkpoint, course, arithmetic);
@@ -49,7 +60,11 @@ impl Workshop {
         drop(trainer);
 
         // Prediction keeps float32 on a CPU unless another precision was asked for.
-        let prediction_precision = if benchmark.precision == Precision::Fast { Precision::Auto } else { benchmark.precision };
+        let prediction_precision = if benchmark.precision == Precision::Fast {
+            Precision::Auto
+        } else {
+            benchmark.precision
+        };
         let speed = Speed {
             pairs_per_second: schedule.batch as f64 / step_seconds,
             step_ms: step_seconds * 1e3,

@@ -34,13 +34,22 @@ impl Workshop {
             Some(findings) => self.get_json(findings)?,
             None => one_topic_for_each_row(head.rows(), job.learning.recipe == Recipe::Supervised),
         };
-        let texts = job.sample.iter().map(|&shard| self.texts(shard)).collect::<Result<Vec<_>>>()?.concat();
-        let vectors = self.mapped(encoder, from_array(self.vectors(&description.vectors, width)?.view()))?;
+        let texts = job
+            .sample
+            .iter()
+            .map(|&shard| self.texts(shard))
+            .collect::<Result<Vec<_>>>()?
+            .concat();
+        let vectors = self.mapped(
+            encoder,
+            from_array(self.vectors(&description.vectors, width)?.view()),
+        )?;
 
         let (mut topic_of_text, mut fits) = (Vec::new(), Vec::new());
         for part in vectors.split(ROWS_AT_ONCE, 0) {
             for logits in to_array(&head.logits(&part, 0.0)).outer_iter() {
-                let (row, fit) = best_row(logits.iter().copied().enumerate()).expect("a head has rows");
+                let (row, fit) =
+                    best_row(logits.iter().copied().enumerate()).expect("a head has rows");
                 topic_of_text.push(findings.topic_of_prototype[row]);
                 fits.push(fit);
             }
@@ -49,7 +58,13 @@ impl Workshop {
         // A little lower, so that rounding cannot turn the training text at the threshold unknown.
         let unknown_below = fits[(fits.len() as f64 * UNKNOWN_SHARE) as usize] - 0.1;
 
-        let mut topics = topics(&texts, to_array(&unit(&vectors)).view(), &topic_of_text, &lesson, &findings);
+        let mut topics = topics(
+            &texts,
+            to_array(&unit(&vectors)).view(),
+            &topic_of_text,
+            &lesson,
+            &findings,
+        );
         // Ids count from the largest topic.
         topics.sort_by_key(|topic| std::cmp::Reverse(topic.size));
         let mut id_of_topic = vec![0; topics.len()];
@@ -59,13 +74,21 @@ impl Workshop {
                 topic.name = format!("topic {id}");
             }
         }
-        let topic_of_row = findings.topic_of_prototype.iter().map(|&topic| id_of_topic[topic]).collect();
+        let topic_of_row = findings
+            .topic_of_prototype
+            .iter()
+            .map(|&topic| id_of_topic[topic])
+            .collect();
 
         let model = Model {
             format_version: FORMAT_VERSION,
             id: Job::Train(job.clone()).id(),
             topics,
-            head: model::Head { kind: description.head_kind, topic_of_row, unknown_below },
+            head: model::Head {
+                kind: description.head_kind,
+                topic_of_row,
+                unknown_below,
+            },
             columns: job.columns.clone(),
             origin: Origin {
                 cctop_version: env!("CARGO_PKG_VERSION").into(),
@@ -83,8 +106,14 @@ impl Workshop {
             files.insert(path, self.put(readable(&content)?)?);
         }
         files.extend(job.records.clone());
-        files.extend([(HEAD_FILE.into(), description.head), (TOPICS_FILE.into(), self.put(readable(&model)?)?)]);
-        Ok(Output { files, ..Output::default() })
+        files.extend([
+            (HEAD_FILE.into(), description.head),
+            (TOPICS_FILE.into(), self.put(readable(&model)?)?),
+        ]);
+        Ok(Output {
+            files,
+            ..Output::default()
+        })
     }
 }
 
@@ -95,32 +124,50 @@ fn readable(value: &impl Serialize) -> Result<String> {
 fn one_topic_for_each_row(rows: usize, rows_are_labels: bool) -> Findings {
     Findings {
         topic_of_prototype: (0..rows).collect(),
-        label_of_topic: (0..rows).map(|row| rows_are_labels.then_some(row)).collect(),
+        label_of_topic: (0..rows)
+            .map(|row| rows_are_labels.then_some(row))
+            .collect(),
         ..Findings::default()
     }
 }
 
 /// Each topic under grouping's own number.
-fn topics(texts: &[String], vectors: ArrayView2<f32>, topic_of_text: &[usize], lesson: &Lesson, findings: &Findings) -> Vec<Topic> {
+fn topics(
+    texts: &[String],
+    vectors: ArrayView2<f32>,
+    topic_of_text: &[usize],
+    lesson: &Lesson,
+    findings: &Findings,
+) -> Vec<Topic> {
     let count = findings.label_of_topic.len();
     let mut members = vec![Vec::new(); count];
     for (text, &topic) in topic_of_text.iter().enumerate() {
         members[topic].push(text);
     }
-    let rows = |members: &[usize]| members.iter().map(|&text| f64::from(lesson.repeats[text])).sum::<f64>();
-    let rows_for_each_sampled = lesson.texts as f64 / members.iter().map(|members| rows(members)).sum::<f64>();
+    let rows = |members: &[usize]| {
+        members
+            .iter()
+            .map(|&text| f64::from(lesson.repeats[text]))
+            .sum::<f64>()
+    };
+    let rows_for_each_sampled =
+        lesson.texts as f64 / members.iter().map(|members| rows(members)).sum::<f64>();
     let phrases = distinctive_phrases(texts, topic_of_text, count, PHRASES);
     let described = (0..).zip(members.iter().zip(phrases).zip(&findings.label_of_topic));
-    described.map(|(id, ((members, phrases), label))| Topic {
-        id,
-        name: match label {
-            Some(label) => lesson.label_names[*label].clone(),
-            None => phrases[..phrases.len().min(PHRASES_IN_A_NAME)].join(", "),
-        },
-        size: (rows(members) * rows_for_each_sampled).round() as u64,
-        phrases,
-        examples: most_typical(vectors, members).map(|text| excerpt(&texts[text], EXAMPLE_CHARACTERS)).collect(),
-    }).collect()
+    described
+        .map(|(id, ((members, phrases), label))| Topic {
+            id,
+            name: match label {
+                Some(label) => lesson.label_names[*label].clone(),
+                None => phrases[..phrases.len().min(PHRASES_IN_A_NAME)].join(", "),
+            },
+            size: (rows(members) * rows_for_each_sampled).round() as u64,
+            phrases,
+            examples: most_typical(vectors, members)
+                .map(|text| excerpt(&texts[text], EXAMPLE_CHARACTERS))
+                .collect(),
+        })
+        .collect()
 }
 
 fn most_typical(vectors: ArrayView2<f32>, members: &[usize]) -> impl Iterator<Item = usize> {

@@ -25,16 +25,40 @@ impl Workshop {
         if let (GroupingMethod::Kmeans, Some(count)) = (grouping.method, grouping.num_topics) {
             let clusters = kmeans(vectors, count, KMEANS_STARTS, seed);
             let count = clusters.centres.nrows();
-            let findings = Findings { topic_of_prototype: (0..count).collect(), label_of_topic: vec![None; count], ..Findings::default() };
+            let findings = Findings {
+                topic_of_prototype: (0..count).collect(),
+                label_of_topic: vec![None; count],
+                ..Findings::default()
+            };
             return self.grouped(&findings, clusters.centres.view(), COSINE_SCALE);
         }
 
         let lesson: Lesson = self.get_json(grouping.lesson)?;
-        let answers: Vec<Answer> = lesson.answers.iter().map(|&(a, b, same)| Answer { a, b, same }).collect();
-        let evidence = Evidence { answers: &answers, labels: &lesson.labels };
-        let found = topics::group(vectors, &evidence, &Options { num_topics: grouping.num_topics, seed })
-            .map_err(|missing| InputError::new(missing.to_string(), "add texts or answers, or change --num-topics"))?;
-        let linear = (grouping.method == GroupingMethod::Frozen).then(|| topics::teach(vectors, &evidence, &found, seed));
+        let answers: Vec<Answer> = lesson
+            .answers
+            .iter()
+            .map(|&(a, b, same)| Answer { a, b, same })
+            .collect();
+        let evidence = Evidence {
+            answers: &answers,
+            labels: &lesson.labels,
+        };
+        let found = topics::group(
+            vectors,
+            &evidence,
+            &Options {
+                num_topics: grouping.num_topics,
+                seed,
+            },
+        )
+        .map_err(|missing| {
+            InputError::new(
+                missing.to_string(),
+                "add texts or answers, or change --num-topics",
+            )
+        })?;
+        let linear = (grouping.method == GroupingMethod::Frozen)
+            .then(|| topics::teach(vectors, &evidence, &found, seed));
         let mut findings = Findings {
             topic_of_text: found.of_text,
             weights: found.weight,
@@ -46,13 +70,25 @@ impl Workshop {
             return self.grouped(&findings, centres(vectors, &findings).view(), COSINE_SCALE);
         };
         findings.topic_of_prototype = linear.topic_of_prototype;
-        let dense = Dense { weight: from_array(linear.weight.view()), bias: from_array(linear.bias.view()) };
-        Ok(self.grouped(&findings, linear.prototypes.view(), linear.scale)?.with_file(DENSE, self.put(dense.write()?)?))
+        let dense = Dense {
+            weight: from_array(linear.weight.view()),
+            bias: from_array(linear.bias.view()),
+        };
+        Ok(self
+            .grouped(&findings, linear.prototypes.view(), linear.scale)?
+            .with_file(DENSE, self.put(dense.write()?)?))
     }
 
-    fn grouped(&self, findings: &Findings, prototypes: ArrayView2<f32>, scale: f32) -> Result<Output> {
+    fn grouped(
+        &self,
+        findings: &Findings,
+        prototypes: ArrayView2<f32>,
+        scale: f32,
+    ) -> Result<Output> {
         let head = self.put(Head::prototypes(from_array(prototypes), scale).write()?)?;
-        Ok(Output::default().with_file(HEAD, head).with_file(FINDINGS, self.put_json(findings)?))
+        Ok(Output::default()
+            .with_file(HEAD, head)
+            .with_file(FINDINGS, self.put_json(findings)?))
     }
 }
 

@@ -13,22 +13,46 @@ use crate::head::Head;
 use crate::tensors::to_vec;
 
 impl Workshop {
-    pub(super) fn embed(&mut self, encoder: &Encoder, shard: Shard, precision: Precision) -> Result<Output> {
+    pub(super) fn embed(
+        &mut self,
+        encoder: &Encoder,
+        shard: Shard,
+        precision: Precision,
+    ) -> Result<Output> {
         let (vectors, output) = self.encode(encoder, shard, precision)?;
         Ok(output.with_file(VECTORS, self.put(arrays::to_bytes(&to_vec(&vectors)))?))
     }
 
-    pub(super) fn predict(&mut self, classifier: &Classifier, shard: Shard, precision: Precision) -> Result<Output> {
+    pub(super) fn predict(
+        &mut self,
+        classifier: &Classifier,
+        shard: Shard,
+        precision: Precision,
+    ) -> Result<Output> {
         let width = classifier.encoder.architecture.width;
-        let mut head = Head::read(&self.get(classifier.head_weights)?, classifier.head.kind, width).map_err(damaged)?;
+        let mut head = Head::read(
+            &self.get(classifier.head_weights)?,
+            classifier.head.kind,
+            width,
+        )
+        .map_err(damaged)?;
         head.move_to(self.hardware.device);
         let (vectors, output) = self.encode(&classifier.encoder, shard, precision)?;
         let predictions = head.predict(&vectors, &classifier.head).map_err(damaged)?;
         Ok(output.with_file(PREDICTIONS, self.put_json(&predictions)?))
     }
 
-    fn encode(&mut self, encoder: &Encoder, shard: Shard, precision: Precision) -> Result<(Tensor, Output)> {
-        let embedder = match self.loaded.take().filter(|loaded| (&loaded.0, loaded.1) == (encoder, precision)) {
+    fn encode(
+        &mut self,
+        encoder: &Encoder,
+        shard: Shard,
+        precision: Precision,
+    ) -> Result<(Tensor, Output)> {
+        let embedder = match self
+            .loaded
+            .take()
+            .filter(|loaded| (&loaded.0, loaded.1) == (encoder, precision))
+        {
             Some((_, _, embedder)) => embedder,
             None => self.embedder(encoder, precision)?,
         };

@@ -37,7 +37,12 @@ pub struct Workshop {
 
 impl Workshop {
     pub fn new(store: Store, runtime: Handle, hardware: Hardware) -> Self {
-        Self { store, runtime, hardware, loaded: None }
+        Self {
+            store,
+            runtime,
+            hardware,
+            loaded: None,
+        }
     }
 
     pub fn run(&mut self, task: &Task, on_progress: OnProgress) -> Result<Output> {
@@ -45,8 +50,16 @@ impl Workshop {
             self.loaded = None;
         }
         match task {
-            Task::Embed { encoder, shard, precision } => self.embed(encoder, *shard, *precision),
-            Task::Predict { classifier, shard, precision } => self.predict(classifier, *shard, *precision),
+            Task::Embed {
+                encoder,
+                shard,
+                precision,
+            } => self.embed(encoder, *shard, *precision),
+            Task::Predict {
+                classifier,
+                shard,
+                precision,
+            } => self.predict(classifier, *shard, *precision),
             Task::Group(grouping) => self.group(grouping),
             Task::Train(training) => self.train(training, on_progress),
             Task::Describe(description) => self.describe(description),
@@ -87,29 +100,46 @@ impl Workshop {
         for &blob in blobs {
             values.extend(arrays::from_bytes(&self.get(blob)?));
         }
-        Ok(Array2::from_shape_vec((values.len() / width, width), values)?)
+        Ok(Array2::from_shape_vec(
+            (values.len() / width, width),
+            values,
+        )?)
     }
 
     fn open(&self, encoder: &Encoder) -> Result<(Checkpoint, Tokenizer)> {
         let (weights, tokenizer) = (self.get(encoder.weights)?, self.get(encoder.tokenizer)?);
         let checkpoint = Checkpoint::read(&weights, &encoder.architecture).map_err(damaged)?;
-        let tokenizer = Tokenizer::new(&tokenizer, encoder, checkpoint.vocabulary()).map_err(damaged)?;
+        let tokenizer =
+            Tokenizer::new(&tokenizer, encoder, checkpoint.vocabulary()).map_err(damaged)?;
         Ok((checkpoint, tokenizer))
     }
 
     fn embedder(&self, encoder: &Encoder, precision: Precision) -> Result<Embedder> {
         let (checkpoint, tokenizer) = self.open(encoder)?;
         let token_budget = self.hardware.token_budget(&encoder.architecture);
-        Ok(Embedder::new(encoder, tokenizer, &checkpoint, self.hardware.arithmetic(precision), token_budget))
+        Ok(Embedder::new(
+            encoder,
+            tokenizer,
+            &checkpoint,
+            self.hardware.arithmetic(precision),
+            token_budget,
+        ))
     }
 
     /// The vectors after the encoder's linear map, if it has one.
     fn mapped(&self, encoder: &Encoder, vectors: Tensor) -> Result<Tensor> {
-        let Some(dense) = encoder.dense else { return Ok(vectors) };
-        Ok(Dense::read(&self.get(dense)?, encoder.architecture.width).map_err(damaged)?.apply(&vectors))
+        let Some(dense) = encoder.dense else {
+            return Ok(vectors);
+        };
+        Ok(Dense::read(&self.get(dense)?, encoder.architecture.width)
+            .map_err(damaged)?
+            .apply(&vectors))
     }
 }
 
 fn damaged(error: anyhow::Error) -> InputError {
-    InputError::new(format!("cannot load the encoder or model: {error:#}"), "its files are damaged, or do not belong together; get them again")
+    InputError::new(
+        format!("cannot load the encoder or model: {error:#}"),
+        "its files are damaged, or do not belong together; get them again",
+    )
 }

@@ -16,7 +16,9 @@ const REPORT_INTERVAL: Duration = Duration::from_millis(100);
 
 impl Workshop {
     pub(super) fn train(&self, training: &Training, on_progress: OnProgress) -> Result<Output> {
-        let Training { encoder, schedule, .. } = training;
+        let Training {
+            encoder, schedule, ..
+        } = training;
         let (checkpoint, tokenizer) = self.open(encoder)?;
         let (examples, loss) = self.examples(training)?;
         ensure!(!examples.is_empty(), "there is nothing to train on");
@@ -26,9 +28,16 @@ impl Workshop {
             loss,
             schedule: schedule.clone(),
             seed: training.seed,
-            token_budget: schedule.token_budget.unwrap_or(self.hardware.token_budget(&encoder.architecture)),
+            token_budget: schedule
+                .token_budget
+                .unwrap_or(self.hardware.token_budget(&encoder.architecture)),
         };
-        let mut trainer = Trainer::new(encoder, checkpoint, course, self.hardware.arithmetic(training.precision));
+        let mut trainer = Trainer::new(
+            encoder,
+            checkpoint,
+            course,
+            self.hardware.arithmetic(training.precision),
+        );
 
         let mut reporter = Reporter::new(trainer.steps(), on_progress);
         for step in 0..trainer.steps() {
@@ -46,22 +55,63 @@ impl Workshop {
     fn examples(&self, training: &Training) -> Result<(Vec<Example>, Loss)> {
         let lesson: Lesson = self.get_json(training.lesson)?;
         let width = training.encoder.architecture.width;
-        let pairs = || lesson.answers.iter().map(|&(a, b, same)| Example::Pair { a, b, same }).collect();
+        let pairs = || {
+            lesson
+                .answers
+                .iter()
+                .map(|&(a, b, same)| Example::Pair { a, b, same })
+                .collect()
+        };
         Ok(match training.objective {
             Objective::Shape => (pairs(), Loss::Shape),
-            Objective::Paper { loss, outputs } => (pairs(), Loss::Paper(Head::perceptron(width, outputs, training.seed), loss)),
+            Objective::Paper { loss, outputs } => (
+                pairs(),
+                Loss::Paper(Head::perceptron(width, outputs, training.seed), loss),
+            ),
             Objective::Supervised => {
-                let labelled = lesson.labels.iter().enumerate().filter_map(|(text, &label)| Some(Example::Text { text, class: label?, weight: 1.0 }));
+                let labelled = lesson
+                    .labels
+                    .iter()
+                    .enumerate()
+                    .filter_map(|(text, &label)| {
+                        Some(Example::Text {
+                            text,
+                            class: label?,
+                            weight: 1.0,
+                        })
+                    });
                 let classes = lesson.label_names.len();
                 let head = Head::perceptron(width, classes, training.seed);
-                (labelled.collect(), Loss::Classes { head, class_of_row: (0..classes).collect() })
+                (
+                    labelled.collect(),
+                    Loss::Classes {
+                        head,
+                        class_of_row: (0..classes).collect(),
+                    },
+                )
             }
             Objective::Teach { findings, head } => {
                 let findings: Findings = self.get_json(findings)?;
-                let texts = findings.topic_of_text.iter().zip(&findings.weights).enumerate();
-                let sure = texts.filter(|(_, (_, weight))| **weight > 0.0).map(|(text, (&class, &weight))| Example::Text { text, class, weight });
+                let texts = findings
+                    .topic_of_text
+                    .iter()
+                    .zip(&findings.weights)
+                    .enumerate();
+                let sure = texts.filter(|(_, (_, weight))| **weight > 0.0).map(
+                    |(text, (&class, &weight))| Example::Text {
+                        text,
+                        class,
+                        weight,
+                    },
+                );
                 let head = Head::read(&self.get(head)?, HeadKind::Prototypes, width)?;
-                (sure.collect(), Loss::Classes { head, class_of_row: findings.topic_of_prototype })
+                (
+                    sure.collect(),
+                    Loss::Classes {
+                        head,
+                        class_of_row: findings.topic_of_prototype,
+                    },
+                )
             }
         })
     }
@@ -77,15 +127,31 @@ pub(super) struct Reporter<'a> {
 
 impl<'a> Reporter<'a> {
     pub fn new(steps: u64, on_progress: OnProgress<'a>) -> Self {
-        on_progress(Progress { done: 0, total: steps, loss: None });
-        Self { on_progress, steps, sent: Instant::now(), smooth_loss: None }
+        on_progress(Progress {
+            done: 0,
+            total: steps,
+            loss: None,
+        });
+        Self {
+            on_progress,
+            steps,
+            sent: Instant::now(),
+            smooth_loss: None,
+        }
     }
 
     pub fn after(&mut self, step: u64, loss: f64) {
-        self.smooth_loss = Some(self.smooth_loss.map_or(loss, |smooth| 0.9 * smooth + 0.1 * loss));
+        self.smooth_loss = Some(
+            self.smooth_loss
+                .map_or(loss, |smooth| 0.9 * smooth + 0.1 * loss),
+        );
         if self.sent.elapsed() >= REPORT_INTERVAL || step + 1 == self.steps {
             self.sent = Instant::now();
-            (self.on_progress)(Progress { done: step + 1, total: self.steps, loss: self.smooth_loss });
+            (self.on_progress)(Progress {
+                done: step + 1,
+                total: self.steps,
+                loss: self.smooth_loss,
+            });
         }
     }
 }

@@ -5,8 +5,16 @@ use rand::rngs::ChaCha8Rng;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Example {
-    Pair { a: usize, b: usize, same: bool },
-    Text { text: usize, class: usize, weight: f32 },
+    Pair {
+        a: usize,
+        b: usize,
+        same: bool,
+    },
+    Text {
+        text: usize,
+        class: usize,
+        weight: f32,
+    },
 }
 
 impl Example {
@@ -29,7 +37,12 @@ pub struct Batches {
 
 impl Batches {
     pub fn new(examples: usize, size: usize, seed: u64) -> Self {
-        Self { size, seed, order: vec![0; examples], epoch: None }
+        Self {
+            size,
+            seed,
+            order: vec![0; examples],
+            epoch: None,
+        }
     }
 
     pub fn at(&mut self, step: u64) -> &[usize] {
@@ -39,7 +52,10 @@ impl Batches {
             self.order = (0..self.order.len()).collect();
             self.order.shuffle(&mut generator([self.seed, 0, epoch, 0]));
         }
-        self.order.chunks(self.size).nth((step % per_epoch) as usize).expect("an epoch has that many batches")
+        self.order
+            .chunks(self.size)
+            .nth((step % per_epoch) as usize)
+            .expect("an epoch has that many batches")
     }
 }
 
@@ -55,12 +71,16 @@ fn generator(key: [u64; 4]) -> ChaCha8Rng {
 pub fn share<T>(batch: &[T], cost: impl Fn(&T) -> usize, rank: usize, ranks: usize) -> &[T] {
     let total: usize = batch.iter().map(&cost).sum();
     // An item belongs to the rank whose stretch of the total holds its middle.
-    let owners: Vec<usize> = batch.iter().scan(0, |before, item| {
-        let twice_middle = 2 * *before + cost(item);
-        *before += cost(item);
-        Some(twice_middle * ranks / (2 * total))
-    }).collect();
-    &batch[owners.partition_point(|&owner| owner < rank)..owners.partition_point(|&owner| owner <= rank)]
+    let owners: Vec<usize> = batch
+        .iter()
+        .scan(0, |before, item| {
+            let twice_middle = 2 * *before + cost(item);
+            *before += cost(item);
+            Some(twice_middle * ranks / (2 * total))
+        })
+        .collect();
+    &batch[owners.partition_point(|&owner| owner < rank)
+        ..owners.partition_point(|&owner| owner <= rank)]
 }
 
 #[cfg(test)]

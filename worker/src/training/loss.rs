@@ -23,7 +23,10 @@ pub enum Loss {
     /// On pairs: the paper's, between the head's two softmaxes.
     Paper(Head, PairLoss),
     /// On texts: cross-entropy, where a class has all the head's rows that lead to it.
-    Classes { head: Head, class_of_row: Vec<usize> },
+    Classes {
+        head: Head,
+        class_of_row: Vec<usize>,
+    },
 }
 
 impl Loss {
@@ -44,17 +47,23 @@ impl Loss {
     /// `vectors` has a row for each text of each example, in order.
     pub(super) fn sum(&self, vectors: &Tensor, examples: &[Example], dropout: f64) -> Tensor {
         let device = vectors.device();
-        let (targets, weights): (Vec<usize>, Vec<f32>) = examples.iter().map(|example| match *example {
-            Example::Pair { same, .. } => (usize::from(same), 1.0),
-            Example::Text { class, weight, .. } => (class, weight),
-        }).unzip();
+        let (targets, weights): (Vec<usize>, Vec<f32>) = examples
+            .iter()
+            .map(|example| match *example {
+                Example::Pair { same, .. } => (usize::from(same), 1.0),
+                Example::Text { class, weight, .. } => (class, weight),
+            })
+            .unzip();
         let targets = indices(targets, device);
         let sides = |rows: Tensor| [0, 1].map(|side| rows.slice(0, side, None, 2));
         let losses = match self {
             Self::Shape => {
                 let [a, b] = sides(unit(vectors));
                 let belief = ((dot(&a, &b) - SHAPE_MIDPOINT) * SHAPE_SLOPE).sigmoid();
-                surprise(&(belief * (1.0 - 2.0 * SHAPE_SLIP) + SHAPE_SLIP), &targets.eq(1))
+                surprise(
+                    &(belief * (1.0 - 2.0 * SHAPE_SLIP) + SHAPE_SLIP),
+                    &targets.eq(1),
+                )
             }
             Self::Paper(head, loss) => {
                 let [p, q] = sides(head.logits(vectors, dropout).softmax(1, None));
@@ -62,8 +71,12 @@ impl Loss {
             }
             Self::Classes { head, class_of_row } => {
                 let logits = head.logits(vectors, dropout);
-                let foreign = indices(class_of_row.iter().copied(), device).ne_tensor(&targets.unsqueeze(1));
-                logits.logsumexp(1, false) - logits.masked_fill(&foreign, f64::NEG_INFINITY).logsumexp(1, false)
+                let foreign =
+                    indices(class_of_row.iter().copied(), device).ne_tensor(&targets.unsqueeze(1));
+                logits.logsumexp(1, false)
+                    - logits
+                        .masked_fill(&foreign, f64::NEG_INFINITY)
+                        .logsumexp(1, false)
             }
         };
         losses.dot(&Tensor::from_slice(&weights).to_device(device))
@@ -102,7 +115,13 @@ mod tests {
     const Q: [f32; 3] = [0.1, 0.3, 0.6];
 
     fn assert_close(found: &Tensor, expected: &[f32]) {
-        assert!(found.reshape(-1).allclose(&Tensor::from_slice(expected), 0.0, 1e-5, false), "{:?}", to_vec(found));
+        assert!(
+            found
+                .reshape(-1)
+                .allclose(&Tensor::from_slice(expected), 0.0, 1e-5, false),
+            "{:?}",
+            to_vec(found)
+        );
     }
 
     /// Rows for a must-link and a cannot-link.
@@ -113,30 +132,53 @@ mod tests {
     #[test]
     fn the_papers_losses_have_their_worked_values() {
         let same = Tensor::from_slice(&[true, false]);
-        assert_close(&pair_loss(PairLoss::Kcl, &twice(P), &twice(Q), &same), &[1.05199, 0.94801]);
-        assert_close(&pair_loss(PairLoss::Mcl, &twice(P), &twice(Q), &same), &[1.66073, 0.21072]);
+        assert_close(
+            &pair_loss(PairLoss::Kcl, &twice(P), &twice(Q), &same),
+            &[1.05199, 0.94801],
+        );
+        assert_close(
+            &pair_loss(PairLoss::Mcl, &twice(P), &twice(Q), &same),
+            &[1.66073, 0.21072],
+        );
     }
 
     #[test]
     fn kcl_holds_each_target_fixed() {
         let logits = twice(Q).log().set_requires_grad(true);
         let same = Tensor::from_slice(&[true, false]);
-        pair_loss(PairLoss::Kcl, &twice(P), &logits.softmax(1, None), &same).sum(None).backward();
+        pair_loss(PairLoss::Kcl, &twice(P), &logits.softmax(1, None), &same)
+            .sum(None)
+            .backward();
         assert_close(&logits.grad(), &[-0.3, 0.05, 0.25, 0.3, -0.05, -0.25]);
     }
 
     #[test]
     fn kcl_leaves_a_cannot_link_alone_beyond_the_margin() {
-        let far = pair_loss(PairLoss::Kcl, &twice([0.98, 0.01, 0.01]), &twice([0.01, 0.01, 0.98]), &Tensor::from_slice(&[false, false]));
+        let far = pair_loss(
+            PairLoss::Kcl,
+            &twice([0.98, 0.01, 0.01]),
+            &twice([0.01, 0.01, 0.98]),
+            &Tensor::from_slice(&[false, false]),
+        );
         assert_close(&far, &[0.0, 0.0]);
     }
 
     #[test]
     fn a_class_collects_all_its_rows() {
         let head = Head::prototypes(Tensor::eye(3, (Kind::Float, tch::Device::Cpu)), 1.0);
-        let loss = Loss::Classes { head, class_of_row: vec![0, 1, 0] };
-        let example = Example::Text { text: 0, class: 0, weight: 0.5 };
+        let loss = Loss::Classes {
+            head,
+            class_of_row: vec![0, 1, 0],
+        };
+        let example = Example::Text {
+            text: 0,
+            class: 0,
+            weight: 0.5,
+        };
         let e = std::f32::consts::E;
-        assert_close(&loss.sum(&Tensor::from_slice2(&[[3.0f32, 0.0, 0.0]]), &[example], 0.0), &[0.5 * ((e + 2.0) / (e + 1.0)).ln()]);
+        assert_close(
+            &loss.sum(&Tensor::from_slice2(&[[3.0f32, 0.0, 0.0]]), &[example], 0.0),
+            &[0.5 * ((e + 2.0) / (e + 1.0)).ln()],
+        );
     }
 }

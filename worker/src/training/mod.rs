@@ -82,7 +82,12 @@ pub struct StepReport {
 }
 
 impl Trainer {
-    pub fn new(encoder: &Encoder, mut checkpoint: Checkpoint, mut course: Course, arithmetic: Arithmetic) -> Self {
+    pub fn new(
+        encoder: &Encoder,
+        mut checkpoint: Checkpoint,
+        mut course: Course,
+        arithmetic: Arithmetic,
+    ) -> Self {
         let used_words = indices(course.tokens.compact(), tch::Device::Cpu);
         let used_rows = checkpoint.tensors[WORDS].index_select(0, &used_words);
         let all_words = std::mem::replace(&mut checkpoint.tensors[WORDS], used_rows);
@@ -97,7 +102,11 @@ impl Trainer {
         let (gradient_sums, head_gradient_sums) = parameters.gradient_sums();
         Self {
             batches: Batches::new(course.examples.len(), course.schedule.batch, course.seed),
-            bert: Bert::new(encoder, arithmetic, parameters.working(checkpoint.kinds(arithmetic))),
+            bert: Bert::new(
+                encoder,
+                arithmetic,
+                parameters.working(checkpoint.kinds(arithmetic)),
+            ),
             gradient_sums: Bert::new(encoder, arithmetic, gradient_sums),
             head_gradient_sums,
             course,
@@ -115,31 +124,57 @@ impl Trainer {
 
     pub fn step(&mut self, step: u64, group: &mut dyn Group) -> Result<StepReport> {
         let (batch_size, tokens) = self.sum_gradients(step, group)?;
-        let [loss_sum, squared_norm] = to_vec(&self.parameters.loss_and_squared_norm())[..] else { unreachable!() };
+        let [loss_sum, squared_norm] = to_vec(&self.parameters.loss_and_squared_norm())[..] else {
+            unreachable!()
+        };
         if !(loss_sum.is_finite() && squared_norm.is_finite()) {
             let message = format!("the loss stopped being a number at step {}", step + 1);
-            return Err(InputError::new(message, "lower --learning-rate, or check the encoder's weights").into());
+            return Err(InputError::new(
+                message,
+                "lower --learning-rate, or check the encoder's weights",
+            )
+            .into());
         }
         let schedule = &self.course.schedule;
         // The mean over the whole batch, shortened to the clipping norm if it is longer.
-        let clipped = schedule.clip_norm.map_or(0.0, |limit| f64::from(squared_norm).sqrt() / limit);
+        let clipped = schedule
+            .clip_norm
+            .map_or(0.0, |limit| f64::from(squared_norm).sqrt() / limit);
         let rate = schedule.rate(step, self.steps());
-        self.parameters.adamw(step, rate, clipped.max(batch_size as f64), schedule);
+        self.parameters
+            .adamw(step, rate, clipped.max(batch_size as f64), schedule);
         self.unused_words_factor *= 1.0 - rate * schedule.weight_decay;
-        Ok(StepReport { mean_loss: f64::from(loss_sum) / batch_size as f64, tokens })
+        Ok(StepReport {
+            mean_loss: f64::from(loss_sum) / batch_size as f64,
+            tokens,
+        })
     }
 
     /// Returns the size of the whole batch, and the tokens that this rank encoded.
     fn sum_gradients(&mut self, step: u64, group: &mut dyn Group) -> Result<(usize, usize)> {
-        let batch: Vec<Example> = self.batches.at(step).iter().map(|&example| self.course.examples[example]).collect();
-        let cost = |example: &Example| example.texts().map(|text| self.course.tokens.of(text).len()).sum();
+        let batch: Vec<Example> = self
+            .batches
+            .at(step)
+            .iter()
+            .map(|&example| self.course.examples[example])
+            .collect();
+        let cost = |example: &Example| {
+            example
+                .texts()
+                .map(|text| self.course.tokens.of(text).len())
+                .sum()
+        };
         let share = batches::share(&batch, cost, group.rank(), group.size());
-        let micro_batches: Vec<&[Example]> = runs_within(share, self.course.token_budget, cost).collect();
+        let micro_batches: Vec<&[Example]> =
+            runs_within(share, self.course.token_budget, cost).collect();
         if self.course.schedule.dropout > 0.0 {
             tch::manual_seed(batches::dropout_seed(self.course.seed, step, group.rank()));
         }
         self.parameters.clear_sums();
-        let tokens = micro_batches.into_iter().map(|examples| self.accumulate(examples)).sum();
+        let tokens = micro_batches
+            .into_iter()
+            .map(|examples| self.accumulate(examples))
+            .sum();
         group.sum(&mut self.parameters.sums)?;
         Ok((batch.len(), tokens))
     }
@@ -149,32 +184,55 @@ impl Trainer {
         let dropout = self.course.schedule.dropout;
         // A text is encoded once however many examples hold it, unless each needs its own dropout.
         let (mut texts, mut places) = (Vec::new(), HashMap::new());
-        let rows: Vec<usize> = examples.iter().flat_map(Example::texts).map(|text| {
-            if dropout > 0.0 || !places.contains_key(&text) {
-                places.insert(text, texts.len());
-                texts.push(text);
-            }
-            places[&text]
-        }).collect();
+        let rows: Vec<usize> = examples
+            .iter()
+            .flat_map(Example::texts)
+            .map(|text| {
+                if dropout > 0.0 || !places.contains_key(&text) {
+                    places.insert(text, texts.len());
+                    texts.push(text);
+                }
+                places[&text]
+            })
+            .collect();
 
         let batch = self.bert.pack(&self.course.tokens, &texts);
         let (pooled, tape) = self.bert.forward(&batch, dropout);
         let pooled = pooled.set_requires_grad(true);
-        let loss = self.course.loss.sum(&pooled.index_select(0, &indices(rows, pooled.device())), examples, dropout);
+        let loss = self.course.loss.sum(
+            &pooled.index_select(0, &indices(rows, pooled.device())),
+            examples,
+            dropout,
+        );
 
-        let inputs: Vec<&Tensor> = self.course.loss.trained_tensors().iter().chain([&pooled]).collect();
+        let inputs: Vec<&Tensor> = self
+            .course
+            .loss
+            .trained_tensors()
+            .iter()
+            .chain([&pooled])
+            .collect();
         let gradients = Tensor::run_backward(&[&loss], &inputs, false, false);
         for (sum, gradient) in self.head_gradient_sums.iter_mut().zip(&gradients) {
             *sum += gradient;
         }
-        self.bert.backward(&batch, tape, &gradients[gradients.len() - 1], &mut self.gradient_sums);
+        self.bert.backward(
+            &batch,
+            tape,
+            &gradients[gradients.len() - 1],
+            &mut self.gradient_sums,
+        );
         self.parameters.add_loss(&loss.detach());
         batch.starts[texts.len()]
     }
 
     /// The encoder with its whole table of words again, and the loss with its head.
     pub fn finish(self) -> (Checkpoint, Loss) {
-        let Self { mut checkpoint, mut all_words, .. } = self;
+        let Self {
+            mut checkpoint,
+            mut all_words,
+            ..
+        } = self;
         all_words *= self.unused_words_factor;
         let trained_rows = checkpoint.tensors[WORDS].to_device(tch::Device::Cpu);
         checkpoint.tensors[WORDS] = all_words.index_copy_(0, &self.used_words, &trained_rows);

@@ -25,7 +25,8 @@ pub struct Parameters {
 
 impl Parameters {
     pub fn new(encoder: &[Tensor], head: &[Tensor], arithmetic: Arithmetic) -> Self {
-        let room = |tensor: &Tensor| (tensor.numel() as i64 + ALIGNMENT - 1) / ALIGNMENT * ALIGNMENT;
+        let room =
+            |tensor: &Tensor| (tensor.numel() as i64 + ALIGNMENT - 1) / ALIGNMENT * ALIGNMENT;
         let (mut places, mut length) = (Vec::new(), 0);
         for tensor in encoder.iter().chain(head) {
             places.push((length, tensor.size()));
@@ -37,7 +38,9 @@ impl Parameters {
             view(&master, place).copy_(tensor);
         }
         Self {
-            working: master.narrow(0, 0, encoder.iter().map(room).sum()).to_kind(arithmetic.product),
+            working: master
+                .narrow(0, 0, encoder.iter().map(room).sum())
+                .to_kind(arithmetic.product),
             master,
             sums: zeros(length + 1),
             mean: zeros(length),
@@ -58,8 +61,18 @@ impl Parameters {
 
     /// Views of the encoder's weights in the given types, which follow every update.
     pub fn working(&self, kinds: impl Iterator<Item = Kind>) -> Vec<Tensor> {
-        let buffer = |kind| if kind == Kind::Float { &self.master } else { &self.working };
-        self.places.iter().zip(kinds).map(|(place, kind)| view(buffer(kind), place)).collect()
+        let buffer = |kind| {
+            if kind == Kind::Float {
+                &self.master
+            } else {
+                &self.working
+            }
+        };
+        self.places
+            .iter()
+            .zip(kinds)
+            .map(|(place, kind)| view(buffer(kind), place))
+            .collect()
     }
 
     pub fn clear_sums(&mut self) {
@@ -83,8 +96,15 @@ impl Parameters {
         let (split, end) = (self.working.numel() as i64, self.master.numel() as i64);
         for (start, end, rate) in [(0, split, rate), (split, end, rate * schedule.head_speed)] {
             if start < end {
-                let parts = [&self.master, &self.sums, &self.mean, &self.variance].map(|buffer| buffer.slice(0, start, end, 1));
-                let step = AdamwStep { number, gradient_divisor, rate, weight_decay: schedule.weight_decay, epsilon: schedule.adam_epsilon };
+                let parts = [&self.master, &self.sums, &self.mean, &self.variance]
+                    .map(|buffer| buffer.slice(0, start, end, 1));
+                let step = AdamwStep {
+                    number,
+                    gradient_divisor,
+                    rate,
+                    weight_decay: schedule.weight_decay,
+                    epsilon: schedule.adam_epsilon,
+                };
                 fused_adamw(parts.each_ref(), &step);
             }
         }
@@ -94,12 +114,18 @@ impl Parameters {
     }
 
     fn views(&self, buffer: &Tensor) -> (Vec<Tensor>, Vec<Tensor>) {
-        let mut encoder: Vec<Tensor> = self.places.iter().map(|place| view(buffer, place)).collect();
+        let mut encoder: Vec<Tensor> = self
+            .places
+            .iter()
+            .map(|place| view(buffer, place))
+            .collect();
         let head = encoder.split_off(self.encoder_tensors);
         (encoder, head)
     }
 }
 
 fn view(buffer: &Tensor, (start, shape): &(i64, Vec<i64>)) -> Tensor {
-    buffer.narrow(0, *start, shape.iter().product()).view(&shape[..])
+    buffer
+        .narrow(0, *start, shape.iter().product())
+        .view(&shape[..])
 }

@@ -1,0 +1,201 @@
+use std::fs::{self, File};
+use std::path::{Path, PathBuf};
+
+use anyhow::Result;
+use cctop_common::InputError;
+use cctop_common::job::{Files, Job, TrainJob};
+use cctop_common::model::{Model, Pooling, TOPICS_FILE};
+use cctop_common::options::{Learning, MAX_TOPICS, Recipe};
+use cctop_common::texts::{Corpus, Source};
+use serde_json::json;
+
+use crate::encoders::EncoderArgs;
+use crate::estimate;
+use crate::local::Hardware;
+use crate::material::{self, Material};
+use crate::output::{OutputModel, print_json};
+use crate::parcel::Parcel;
+use crate::progress::spoken;
+use crate::session::Session;
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// The answers; repeat the flag for several files. Without any, the topics are a first map
+    #[arg(long, value_name = "PAIRS")]
+    pairs: Vec<PathBuf>,
+    /// The folder to write the model to
+    #[arg(short, long, value_name = "MODEL")]
+    output: PathBuf,
+    /// Replace an existing model, once the new one is complete
+    #[arg(long)]
+    force: bool,
+    /// Print the result as one JSON object
+    #[arg(long)]
+    json: bool,
+    #[command(flatten)]
+    source: Source,
+    #[command(flatten)]
+    encoder: EncoderArgs,
+    #[command(flatten)]
+    learning: Learning,
+    #[command(flatten)]
+    hardware: Hardware,
+}
+
+pub fn run(args: Args) -> Result<()> {
+    let learning = &args.learning;
+    learning.check(!args.pairs.is_empty(), args.source.columns.label.is_some())?;
+    let output = OutputModel::open(&args.output, args.force)?;
+    let mut corpus = Corpus::read(&args.source)?;
+    material::announce(&corpus);
+    let answers = material::read_answers(&args.pairs, &args.source, &mut corpus)?;
+    let material = Material::choose(&corpus, &answers, learning.recipe);
+    check(&args, &material)?;
+
+    let mut parcel = Parcel::new()?;
+    let mut encoder = args
+        .encoder
+        .load_to_learn(learning.default_max_tokens(), &mut parcel)?;
+    match learning.recipe {
+        Recipe::Default => {}
+        Recipe::Kmeans => encoder.pooling = Pooling::Mean,
+        Recipe::CcTop | Recipe::Supervised => {
+            (encoder.pooling, encoder.normalize) = (Pooling::Cls, false)
+        }
+    }
+    let train_job = TrainJob {
+        encoder_source: args.encoder.encoder.clone(),
+        columns: args.source.columns.clone(),
+        records: material::records(&corpus, &answers, &mut parcel)?,
+        ..material.job(&corpus, &encoder, learning, &mut parcel)?
+    };
+    let job = Job::Train(train_job.clone());
+
+    output.produce(job.id(), move || {
+        let mut session = Session::start(&args.hardware)?;
+        if let Some(seconds) =
+            estimate::tuning_seconds(&train_job, &material, &corpus, &session.device)
+                .filter(|_| learning.tunes_encoder())
+        {
+            let quicker = if learning.recipe == Recipe::Default {
+                "--frozen"
+            } else {
+                "The default recipe with --frozen"
+            };
+            eprintln!(
+                "Tuning the encoder on the CPU will take roughly {}. {quicker} is quicker.",
+                spoken(seconds)
+            );
+        }
+        drop((corpus, answers, material));
+        let files = session.run(&job, &parcel)?.remove(0).files;
+        Ok(move |folder: &Path| fetch_model(&mut session, &files, folder))
+    })?;
+    report(&Model::read(&args.output)?, &args.output, args.json)
+}
+
+/// Refuses what cannot be learnt from, before any work starts.
+fn check(args: &Args, material: &Material) -> Result<(), InputError> {
+    let (lesson, learning) = (&material.lesson, &args.learning);
+    let same = lesson.answers.iter().filter(|(_, _, same)| *same).count();
+    let (answers, labels, texts) = (
+        lesson.answers.len(),
+        lesson.label_names.len(),
+        material.texts.len(),
+    );
+    if let ([first, ..], 0) = (&args.pairs[..], answers) {
+        let hint = "fill in the `same` column, or leave --pairs out for a first map";
+        return Err(InputError::new(
+            format!("`{}` has no answer to train on", first.display()),
+            hint,
+        ));
+    }
+    if learning.recipe == Recipe::CcTop && (same == 0 || same == answers) {
+        let missing = if same == 0 { "same" } else { "different" };
+        return Err(InputError::new(
+            format!("no answer says \"{missing}\""),
+            "the cc-top recipe needs answers of both kinds",
+        ));
+    }
+    if let Some(column) = &args.source.columns.label {
+        let least = if learning.recipe == Recipe::Supervised {
+            2
+        } else {
+            1
+        };
+        if !(least..=MAX_TOPICS as usize).contains(&labels) {
+            let hint = format!(
+                "--label-column takes a column with {least} to {MAX_TOPICS} different labels"
+            );
+            return Err(InputError::new(
+                format!("the column `{column}` has {labels} different labels"),
+                hint,
+            ));
+        }
+    }
+    if let Some(topics) = learning.num_topics.filter(|&topics| topics > texts) {
+        let message = format!("{texts} distinct texts cannot make {topics} topics");
+        return Err(InputError::new(message, "add texts, or lower --num-topics"));
+    }
+    if answers > 0 {
+        eprintln!(
+            "Read {answers} answers: {same} same, {} different.",
+            answers - same
+        );
+    }
+    if answers > 0 && (same == 0 || same == answers) {
+        let missing = if same == 0 { "same" } else { "different" };
+        eprintln!(
+            "warning: no answer says \"{missing}\", so little shows where a topic ends; `cctop ask` chooses questions that do."
+        );
+    }
+    if material.left_out > 0 {
+        eprintln!(
+            "warning: learning holds {texts} texts at most, which leaves out {} answers and labels.",
+            material.left_out
+        );
+    }
+    Ok(())
+}
+
+fn fetch_model(session: &mut Session, files: &Files, folder: &Path) -> Result<()> {
+    // `topics.json` comes last, as the sign that the rest is there.
+    let (last, first): (Vec<_>, Vec<_>) = files.iter().partition(|(name, _)| *name == TOPICS_FILE);
+    for (name, &blob) in first.into_iter().chain(last) {
+        let path = folder.join(name);
+        fs::create_dir_all(path.parent().unwrap_or(folder))?;
+        let mut file = File::create(path)?;
+        session.fetch_into(blob, &mut file)?;
+        file.sync_all()?;
+    }
+    Ok(())
+}
+
+fn report(model: &Model, path: &Path, as_json: bool) -> Result<()> {
+    let origin = &model.origin;
+    let topics = model.topics.iter().filter(|topic| topic.size > 0).count();
+    if origin.cut_texts > 0 {
+        eprintln!(
+            "{} of {} texts were cut; --max-tokens sets the limit.",
+            origin.cut_texts, origin.sampled_texts
+        );
+    }
+    if let Some(share) = origin.estimated_wrong_share {
+        eprintln!("About {:.1}% of the answers seem wrong.", 100.0 * share);
+    }
+    eprintln!(
+        "The model has {topics} topics. See them with: cctop topics list {}",
+        path.display()
+    );
+    if as_json {
+        print_json(&json!({
+            "model": path.display().to_string(),
+            "id": model.id,
+            "topics": topics,
+            "texts": origin.texts,
+            "answers": origin.answers,
+            "estimated_wrong_share": origin.estimated_wrong_share,
+        }))?;
+    }
+    Ok(())
+}

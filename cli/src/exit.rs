@@ -1,0 +1,37 @@
+//! How both binaries start their log and end: 0 is success, 2 is the user's input, 1 is the rest.
+
+use std::io;
+use std::process::ExitCode;
+
+use cctop_common::InputError;
+use tracing_subscriber::EnvFilter;
+
+pub fn after(run: impl FnOnce() -> anyhow::Result<()>) -> ExitCode {
+    let filter = EnvFilter::try_from_env("CCTOP_LOG").unwrap_or_else(|_| "off,cctop=warn".into());
+    tracing_subscriber::fmt()
+        .with_env_filter(filter)
+        .with_writer(io::stderr)
+        .init();
+    let Err(error) = run() else {
+        return ExitCode::SUCCESS;
+    };
+    // The reader of our output, such as `head`, has all that it wants.
+    if error
+        .downcast_ref::<io::Error>()
+        .is_some_and(|error| error.kind() == io::ErrorKind::BrokenPipe)
+    {
+        return ExitCode::SUCCESS;
+    }
+    eprintln!("error: {error}");
+    error
+        .chain()
+        .skip(1)
+        .for_each(|cause| eprintln!("  cause: {cause}"));
+    match InputError::within(&error) {
+        Some(input) => {
+            eprintln!("\nhint: {}", input.hint);
+            ExitCode::from(2)
+        }
+        None => ExitCode::FAILURE,
+    }
+}

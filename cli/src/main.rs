@@ -1,0 +1,61 @@
+//! The `cctop` command. It never loads libtorch: tensors live in `cctop-worker`.
+
+mod commands;
+mod encoders;
+mod estimate;
+mod exit;
+mod interrupt;
+mod labels;
+mod local;
+mod material;
+mod output;
+mod parcel;
+mod predictions;
+mod progress;
+mod session;
+
+use std::process::ExitCode;
+
+use clap::Parser;
+
+use commands::{ask, bench, embed, eval, predict, sample_pairs, topics, train};
+
+/// Learn topics from answers to "do these two texts belong together?"
+#[derive(Parser)]
+#[command(name = "cctop", version)]
+enum Command {
+    /// Choose the questions that are most worth answering
+    Ask(ask::Args),
+    /// Learn topics from answers, and from partial labels if given
+    Train(train::Args),
+    /// Give every text a topic
+    Predict(predict::Args),
+    /// Score a model, or another tool's predictions, against labels or answers
+    Eval(eval::Args),
+    /// Look at a model's topics
+    #[command(subcommand)]
+    Topics(topics::Command),
+    /// Write the texts' vectors as a NumPy array
+    Embed(embed::Args),
+    /// Draw random pairs and answer them from labels, as the CC-Top paper does
+    SamplePairs(sample_pairs::Args),
+    /// Time training and prediction on this machine
+    Bench(bench::Args),
+}
+
+fn main() -> ExitCode {
+    let command = Command::parse();
+    exit::after(|| {
+        interrupt::watch()?;
+        match command {
+            Command::Ask(args) => ask::run(args),
+            Command::Train(args) => train::run(args),
+            Command::Predict(args) => predict::run(args),
+            Command::Eval(args) => eval::run(args),
+            Command::Topics(command) => topics::run(command),
+            Command::Embed(args) => embed::run(args),
+            Command::SamplePairs(args) => sample_pairs::run(args),
+            Command::Bench(args) => bench::run(args),
+        }
+    })
+}

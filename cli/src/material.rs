@@ -1,0 +1,180 @@
+//! What learning is given: a bounded set of the texts, with the answers and labels about them.
+
+use std::collections::HashMap;
+use std::io::{Read, Seek};
+use std::path::{Path, PathBuf};
+
+use anyhow::Result;
+use cctop_common::digest::json;
+use cctop_common::job::{Files, TrainJob};
+use cctop_common::lesson::Lesson;
+use cctop_common::model::{ANSWERS_FILE, Encoder, LABELS_FILE};
+use cctop_common::options::{Learning, Recipe};
+use cctop_common::pairs::{self, Pair, Pairs};
+use cctop_common::table::{Cell, Column, TableWriter};
+use cctop_common::texts::{Corpus, Source};
+
+use crate::labels::Names;
+use crate::parcel::{Parcel, scratch_file};
+
+/// Enough texts to show a topic that holds one in a thousand.
+const SAMPLE_TEXTS: usize = 30_000;
+/// The most texts whose vectors grouping holds at once.
+const MOST_GROUPED_TEXTS: usize = 200_000;
+
+/// Reads PAIRS files, and says what in them cannot count.
+pub fn read_answers<'a>(
+    files: impl IntoIterator<Item = &'a PathBuf>,
+    source: &Source,
+    corpus: &mut Corpus,
+) -> Result<Vec<Pair>> {
+    let mut pairs = Pairs::default();
+    for file in files {
+        pairs.read(file, source.encoding, corpus)?;
+    }
+    if pairs.idle_rows > 0 {
+        eprintln!(
+            "Left out {} pairs that have an empty text or the same text twice.",
+            pairs.idle_rows
+        );
+    }
+    Ok(pairs.answers())
+}
+
+pub fn announce(corpus: &Corpus) {
+    let repeated = corpus.rows - corpus.empty_rows - corpus.texts.len() as u64;
+    eprintln!(
+        "Read {} texts: {} empty, {repeated} repeated.",
+        corpus.rows, corpus.empty_rows
+    );
+}
+
+pub struct Material {
+    /// Each row's text in the corpus: the sample, and then the extra ones.
+    pub texts: Vec<usize>,
+    pub sampled: usize,
+    pub lesson: Lesson,
+    /// Answers and labels whose texts found no room.
+    pub left_out: usize,
+}
+
+impl Material {
+    pub fn choose(corpus: &Corpus, answers: &[Pair], recipe: Recipe) -> Self {
+        let (sample_limit, limit) = match recipe {
+            Recipe::Default => (SAMPLE_TEXTS, MOST_GROUPED_TEXTS),
+            Recipe::Kmeans => (MOST_GROUPED_TEXTS, MOST_GROUPED_TEXTS),
+            Recipe::CcTop | Recipe::Supervised => (SAMPLE_TEXTS, usize::MAX),
+        };
+        let in_hash_order = corpus.sample(usize::MAX);
+        let mut texts = in_hash_order[..in_hash_order.len().min(sample_limit)].to_vec();
+        let sampled = texts.len();
+        let mut rows: HashMap<usize, usize> = texts.iter().copied().zip(0..).collect();
+        let mut row = |text: usize| {
+            if !rows.contains_key(&text) && texts.len() < limit {
+                rows.insert(text, texts.len());
+                texts.push(text);
+            }
+            rows.get(&text).copied()
+        };
+
+        let trained_on = || answers.iter().filter(|pair| !pair.test);
+        let answers: Vec<_> = trained_on()
+            .filter_map(|pair| Some((row(pair.a)?, row(pair.b)?, pair.same?)))
+            .collect();
+        let labelled = in_hash_order
+            .iter()
+            .filter(|&&text| corpus.texts[text].label.is_some());
+        let left_out = trained_on().count() - answers.len()
+            + labelled.filter(|&&text| row(text).is_none()).count();
+
+        let mut names = Names::default();
+        let lesson = Lesson {
+            answers,
+            labels: texts
+                .iter()
+                .map(|&text| {
+                    corpus.texts[text]
+                        .label
+                        .as_ref()
+                        .map(|label| names.number(label))
+                })
+                .collect(),
+            label_names: names.names,
+            repeats: texts[..sampled]
+                .iter()
+                .map(|&text| corpus.texts[text].repeats)
+                .collect(),
+            texts: corpus.rows - corpus.empty_rows,
+        };
+        Self {
+            texts,
+            sampled,
+            lesson,
+            left_out,
+        }
+    }
+
+    /// The job, with no records for its model yet.
+    pub fn job(
+        &self,
+        corpus: &Corpus,
+        encoder: &Encoder,
+        learning: &Learning,
+        parcel: &mut Parcel,
+    ) -> Result<TrainJob> {
+        let mut shards = |texts: &[usize]| {
+            parcel.add_texts(texts.iter().map(|&text| corpus.texts[text].text.as_str()))
+        };
+        Ok(TrainJob {
+            encoder: encoder.clone(),
+            encoder_source: String::new(),
+            learning: learning.clone(),
+            columns: Default::default(),
+            sample: shards(&self.texts[..self.sampled])?,
+            extra: shards(&self.texts[self.sampled..])?,
+            lesson: parcel.add(json(&self.lesson))?,
+            answers: self.lesson.answers.len(),
+            records: Files::new(),
+        })
+    }
+}
+
+/// Every answer and label with its text, for the model to keep.
+pub fn records(corpus: &Corpus, answers: &[Pair], parcel: &mut Parcel) -> Result<Files> {
+    let mut files = Files::new();
+    let mut record = |name: &str, columns, write: &dyn Fn(&mut TableWriter) -> Result<()>| {
+        let mut file = scratch_file()?;
+        let mut table = TableWriter::new(file.try_clone()?, Path::new(name), columns)?;
+        write(&mut table)?;
+        table.finish()?;
+        let mut blob = Vec::new();
+        file.rewind()?;
+        file.read_to_end(&mut blob)?;
+        files.insert(name.into(), parcel.add(blob)?);
+        anyhow::Ok(())
+    };
+    if !answers.is_empty() {
+        record(
+            ANSWERS_FILE,
+            pairs::columns(pairs::COLUMNS.len()),
+            &|table| {
+                answers
+                    .iter()
+                    .try_for_each(|pair| table.write(&pairs::cells(pair, &corpus.texts)))
+            },
+        )?;
+    }
+    let labelled = || {
+        corpus
+            .texts
+            .iter()
+            .filter_map(|text| Some([text.id.as_str(), &text.text, text.label.as_ref()?]))
+    };
+    if labelled().next().is_some() {
+        let columns = ["id", "text", "label"].map(|name| Column::Text(name.into()));
+        record(LABELS_FILE, columns.into(), &|table| {
+            labelled().try_for_each(|cells| table.write(&cells.map(Cell::Text)))
+        })?;
+    }
+    Ok(files)
+}

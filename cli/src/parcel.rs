@@ -1,0 +1,133 @@
+//! A job's inputs, checked and hashed but not yet uploaded. They wait on disk, not in memory.
+
+use std::fs::File;
+use std::io::{Seek, Write};
+use std::os::unix::fs::FileExt;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result};
+use cctop_common::Digest;
+use cctop_common::digest::json;
+use cctop_common::job::{SHARD_TEXTS, Shard};
+
+use crate::local::cache_folder;
+
+/// A shard of very long texts ends early.
+const SHARD_BYTES: usize = 8 << 20;
+
+pub struct Parcel {
+    spool: File,
+    items: Vec<(Digest, Place)>,
+}
+
+enum Place {
+    File(PathBuf),
+    Spool { start: u64, length: usize },
+}
+
+/// A file with no name, which no way of ending the program can leave behind. The system's temporary
+/// folder is often memory.
+pub fn scratch_file() -> Result<File> {
+    let folder = cache_folder()?;
+    tempfile::tempfile_in(&folder)
+        .with_context(|| format!("cannot write to the cache folder `{}`", folder.display()))
+}
+
+impl Parcel {
+    pub fn new() -> Result<Self> {
+        Ok(Self {
+            spool: scratch_file()?,
+            items: Vec::new(),
+        })
+    }
+
+    pub fn add(&mut self, blob: impl AsRef<[u8]>) -> Result<Digest> {
+        let (blob, start) = (blob.as_ref(), self.spool.stream_position()?);
+        self.spool.write_all(blob)?;
+        let digest = Digest::of(blob);
+        self.items.push((
+            digest,
+            Place::Spool {
+                start,
+                length: blob.len(),
+            },
+        ));
+        Ok(digest)
+    }
+
+    pub fn add_file(&mut self, digest: Digest, path: &Path) {
+        self.items.push((digest, Place::File(path.into())));
+    }
+
+    pub fn add_texts<'a>(
+        &mut self,
+        texts: impl IntoIterator<Item = &'a str>,
+    ) -> Result<Vec<Shard>> {
+        let mut sharder = Sharder::new(self);
+        texts
+            .into_iter()
+            .try_for_each(|text| sharder.push(text.into()))?;
+        sharder.finish()
+    }
+
+    /// Each blob's digest, and a way to read it.
+    pub fn blobs(&self) -> impl Iterator<Item = (Digest, impl FnOnce() -> Result<Vec<u8>>)> {
+        self.items.iter().map(move |(digest, place)| {
+            (*digest, move || match *place {
+                Place::File(ref path) => {
+                    std::fs::read(path).with_context(|| format!("cannot read `{}`", path.display()))
+                }
+                Place::Spool { start, length } => {
+                    let mut blob = vec![0; length];
+                    self.spool.read_exact_at(&mut blob, start)?;
+                    Ok(blob)
+                }
+            })
+        })
+    }
+}
+
+/// Cuts a stream of texts into shards.
+pub struct Sharder<'a> {
+    parcel: &'a mut Parcel,
+    texts: Vec<String>,
+    bytes: usize,
+    shards: Vec<Shard>,
+}
+
+impl<'a> Sharder<'a> {
+    pub fn new(parcel: &'a mut Parcel) -> Self {
+        Self {
+            parcel,
+            texts: Vec::new(),
+            bytes: 0,
+            shards: Vec::new(),
+        }
+    }
+
+    pub fn push(&mut self, text: String) -> Result<()> {
+        self.bytes += text.len();
+        self.texts.push(text);
+        if self.texts.len() == SHARD_TEXTS || self.bytes >= SHARD_BYTES {
+            self.close_shard()?;
+        }
+        Ok(())
+    }
+
+    pub fn finish(mut self) -> Result<Vec<Shard>> {
+        if !self.texts.is_empty() {
+            self.close_shard()?;
+        }
+        Ok(self.shards)
+    }
+
+    fn close_shard(&mut self) -> Result<()> {
+        self.shards.push(Shard {
+            blob: self.parcel.add(json(&self.texts))?,
+            texts: self.texts.len(),
+        });
+        self.texts.clear();
+        self.bytes = 0;
+        Ok(())
+    }
+}

@@ -1,0 +1,148 @@
+//! Sends a stream of rows to the workers and matches the results up again, in bounded memory.
+
+use std::fs::File;
+use std::io::{BufRead, BufReader, BufWriter, Seek, Write};
+
+use anyhow::{Context, Result};
+use cctop_common::Digest;
+use cctop_common::digest::json;
+use cctop_common::job::{Job, Shard};
+use cctop_common::model::{Classifier, Prediction};
+use cctop_common::options::Precision;
+use cctop_common::task::{CUT, Output, PREDICTIONS};
+use cctop_common::texts::Source;
+use serde::{Deserialize, Serialize};
+
+use crate::local::Hardware;
+use crate::parcel::{Parcel, Sharder, scratch_file};
+use crate::session::Session;
+
+#[derive(clap::Args)]
+pub struct Inference {
+    #[command(flatten)]
+    pub hardware: Hardware,
+    #[arg(long, value_enum, default_value_t = Precision::Auto)]
+    pub precision: Precision,
+}
+
+/// A row without its text.
+#[derive(Serialize, Deserialize)]
+pub struct Stub {
+    pub id: String,
+    pub has_text: bool,
+    pub label: Option<String>,
+    pub kept: Vec<String>,
+}
+
+/// The rows of TEXTS: their texts in shards, and the rest waiting on disk.
+pub struct Rows {
+    pub shards: Vec<Shard>,
+    pub count: u64,
+    pub empty: u64,
+    stubs: File,
+}
+
+impl Rows {
+    pub fn read(source: &Source, keep: &[String], parcel: &mut Parcel) -> Result<Self> {
+        let (mut sharder, mut stubs) = (Sharder::new(parcel), BufWriter::new(scratch_file()?));
+        let (mut count, mut empty) = (0, 0);
+        source.each_row(keep, |row| {
+            let has_text = !row.text.is_empty();
+            writeln!(
+                stubs,
+                "{}",
+                json(&Stub {
+                    id: row.id,
+                    has_text,
+                    label: row.label,
+                    kept: row.kept
+                })
+            )?;
+            count += 1;
+            empty += u64::from(!has_text);
+            if has_text {
+                sharder.push(row.text)
+            } else {
+                Ok(())
+            }
+        })?;
+        Ok(Self {
+            shards: sharder.finish()?,
+            count,
+            empty,
+            stubs: stubs.into_inner()?,
+        })
+    }
+
+    /// Names these rows together with some work on them.
+    pub fn digest_with(&self, work: &impl Serialize) -> Result<Digest> {
+        Ok(Digest::of_work(&(
+            Digest::of_reader(self.rewound()?)?,
+            work,
+        )))
+    }
+
+    pub fn stubs(&self) -> Result<impl Iterator<Item = Result<Stub>>> {
+        Ok(BufReader::new(self.rewound()?)
+            .lines()
+            .map(|line| Ok(serde_json::from_str(&line?)?)))
+    }
+
+    pub fn announce(&self, outputs: &[Output], max_tokens: usize) {
+        eprintln!(
+            "Read {} texts: {} empty, {} cut at {max_tokens} tokens.",
+            self.count,
+            self.empty,
+            Output::total(outputs, CUT)
+        );
+    }
+
+    fn rewound(&self) -> Result<&File> {
+        (&self.stubs).rewind()?;
+        Ok(&self.stubs)
+    }
+}
+
+/// A finished prediction job, whose results are fetched a shard at a time.
+pub struct Predictions {
+    session: Session,
+    pub outputs: Vec<Output>,
+    fetched: usize,
+    shard: std::vec::IntoIter<Prediction>,
+}
+
+impl Inference {
+    pub fn job(&self, classifier: &Classifier, shards: &[Shard]) -> Job {
+        Job::Predict {
+            classifier: classifier.clone(),
+            shards: shards.into(),
+            precision: self.precision,
+        }
+    }
+
+    pub fn predict(&self, job: &Job, parcel: &Parcel) -> Result<Predictions> {
+        let mut session = Session::start(&self.hardware)?;
+        let outputs = session.run(job, parcel)?;
+        Ok(Predictions {
+            session,
+            outputs,
+            fetched: 0,
+            shard: Default::default(),
+        })
+    }
+}
+
+impl Predictions {
+    /// That of the next text that was sent.
+    pub fn take(&mut self) -> Result<Prediction> {
+        if let (0, Some(output)) = (self.shard.len(), self.outputs.get(self.fetched)) {
+            self.shard =
+                serde_json::from_slice::<Vec<_>>(&self.session.fetch(output.file(PREDICTIONS)?)?)?
+                    .into_iter();
+            self.fetched += 1;
+        }
+        self.shard
+            .next()
+            .context("the job gave fewer predictions than texts")
+    }
+}

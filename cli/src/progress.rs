@@ -1,0 +1,140 @@
+//! A job's progress on stderr: a live line on a terminal, and a line now and then in a log.
+
+use std::time::{Duration, Instant};
+
+use cctop_proto::Running;
+use indicatif::{ProgressBar, ProgressStyle};
+
+const LOG_INTERVAL: Duration = Duration::from_secs(15);
+/// Stages that were recalled from the store, or as good as, are not worth a line.
+const WORTH_SHOWING: Duration = Duration::from_millis(300);
+
+#[derive(Default)]
+pub struct Progress(Option<Stage>);
+
+struct Stage {
+    status: Running,
+    started: Instant,
+    /// When, and from how far, the rate is measured: after loading and what was recalled.
+    baseline: (Instant, u64),
+    logged: Option<Instant>,
+    bar: ProgressBar,
+}
+
+impl Progress {
+    pub fn show(&mut self, status: Running) {
+        if self
+            .0
+            .as_ref()
+            .is_some_and(|stage| stage.status.stage != status.stage)
+        {
+            self.finish_stage();
+        }
+        let now = Instant::now();
+        let stage = self.0.get_or_insert_with(|| {
+            let style = ProgressStyle::with_template("{prefix} {bar:20} {wide_msg}")
+                .expect("the template is valid");
+            let bar = ProgressBar::no_length()
+                .with_style(style)
+                .with_prefix(status.title.clone());
+            Stage {
+                status: status.clone(),
+                started: now,
+                baseline: (now, 0),
+                logged: None,
+                bar,
+            }
+        });
+        if status.done == 0 || now - stage.started < WORTH_SHOWING {
+            stage.baseline = (now, status.done);
+        }
+        stage.status = status;
+        self.tick();
+    }
+
+    pub fn tick(&mut self) {
+        let Some(stage) = self
+            .0
+            .as_mut()
+            .filter(|stage| stage.started.elapsed() >= WORTH_SHOWING)
+        else {
+            return;
+        };
+        if !stage.bar.is_hidden() {
+            stage.bar.set_length(stage.status.total.max(1));
+            stage.bar.set_position(stage.status.done);
+            stage.bar.set_message(stage.details());
+        } else if stage
+            .logged
+            .map_or(stage.started.elapsed() >= LOG_INTERVAL / 5, |logged| {
+                logged.elapsed() >= LOG_INTERVAL
+            })
+        {
+            eprintln!("{}: {}", stage.status.title, stage.details());
+            stage.logged = Some(Instant::now());
+        }
+    }
+
+    pub fn finish_stage(&mut self) {
+        let Some(Stage {
+            status,
+            started,
+            bar,
+            ..
+        }) = self.0.take()
+        else {
+            return;
+        };
+        bar.finish_and_clear();
+        if started.elapsed() >= WORTH_SHOWING {
+            let amount = if status.total > 0 {
+                format!("{} {}", status.total, status.unit)
+            } else {
+                "done".into()
+            };
+            let loss = status
+                .loss
+                .map(|loss| format!(", loss {loss:.3}"))
+                .unwrap_or_default();
+            eprintln!(
+                "{}: {amount} in {}{loss}",
+                status.title,
+                spoken(started.elapsed().as_secs_f64())
+            );
+        }
+    }
+}
+
+impl Stage {
+    fn details(&self) -> String {
+        let Running {
+            done,
+            total,
+            unit,
+            loss,
+            ..
+        } = &self.status;
+        let (since, from) = self.baseline;
+        if *total == 0 || *done <= from {
+            return format!("{} so far", spoken(self.started.elapsed().as_secs_f64()));
+        }
+        let rate = (done - from) as f64 / since.elapsed().as_secs_f64();
+        let loss = loss
+            .map(|loss| format!(", loss {loss:.3}"))
+            .unwrap_or_default();
+        let left = spoken(total.saturating_sub(*done) as f64 / rate);
+        format!(
+            "{done}/{total} {unit}, {rate:.*}/s{loss}, {left} left",
+            if rate < 100.0 { 2 } else { 0 }
+        )
+    }
+}
+
+pub fn spoken(seconds: f64) -> String {
+    match seconds {
+        ..10.0 => format!("{seconds:.1} s"),
+        ..100.0 => format!("{seconds:.0} s"),
+        ..6000.0 => format!("{:.0} min", seconds / 60.0),
+        _ => format!("{:.1} h", seconds / 3600.0),
+    }
+}

@@ -52,7 +52,7 @@ pub struct TextRow {
 
 /// The form in which texts are compared and encoded: what differs only by how a file was saved is equal.
 pub fn tidy(text: &str) -> String {
-    text.trim().replace("\r\n", "\n")
+    text.trim().replace("\r\n", "\n").replace('\r', "\n")
 }
 
 impl Source {

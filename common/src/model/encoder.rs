@@ -80,7 +80,6 @@ impl EncoderFolder {
 
     fn parse(folder: &Path) -> Result<Self, String> {
         let config = required_json(folder, CONFIG)?;
-        let architecture = Architecture::from_config(&config)?;
         let mut blobs = Vec::new();
         let mut blob = |name: &str| {
             let path = folder.join(name);
@@ -94,22 +93,12 @@ impl EncoderFolder {
         let prompt = prompts["default_prompt_name"]
             .as_str()
             .and_then(|name| prompts["prompts"][name].as_str());
-        let most_tokens = architecture.most_tokens();
-        let mut encoder = Encoder {
-            weights: blob(WEIGHTS)?,
-            tokenizer: blob(TOKENIZER)?,
-            companions: Files::new(),
-            prompt: prompt.unwrap_or_default().into(),
-            lower_case: settings["do_lower_case"] == true,
-            max_tokens: settings["max_seq_length"]
-                .as_u64()
-                .map_or(most_tokens, |n| most_tokens.min(n as usize)),
-            pooling: Pooling::Mean,
-            normalize: false,
-            dense: None,
-            architecture,
-            config,
-        };
+        let mut encoder = Encoder::new(config, blob(WEIGHTS)?, blob(TOKENIZER)?)?;
+        encoder.prompt = prompt.unwrap_or_default().into();
+        encoder.lower_case = settings["do_lower_case"] == true;
+        if let Some(limit) = settings["max_seq_length"].as_u64() {
+            encoder.max_tokens = encoder.max_tokens.min(limit as usize);
+        }
         for name in COMPANIONS
             .into_iter()
             .filter(|name| folder.join(name).exists())
@@ -149,6 +138,24 @@ impl EncoderFolder {
 }
 
 impl Encoder {
+    /// A bare transformers model, as sentence-transformers would use it. The error says what is unsupported.
+    pub fn new(config: Value, weights: Digest, tokenizer: Digest) -> Result<Self, String> {
+        let architecture = Architecture::from_config(&config)?;
+        Ok(Self {
+            max_tokens: architecture.most_tokens(),
+            architecture,
+            config,
+            weights,
+            tokenizer,
+            companions: Files::new(),
+            prompt: String::new(),
+            lower_case: false,
+            pooling: Pooling::Mean,
+            normalize: false,
+            dense: None,
+        })
+    }
+
     /// Cuts texts at `asked` tokens, or else at `default` if the encoder takes that many.
     pub fn limit_tokens(&mut self, asked: Option<usize>, default: usize) -> Result<(), InputError> {
         // The two markers around a text, and one token of it.

@@ -1,8 +1,6 @@
 //! CSV and its relatives. The separator is the one under which the expected header appears.
 
-use std::cell::Cell;
 use std::io::{self, Cursor, Read};
-use std::rc::Rc;
 
 use super::formula;
 use super::read::{
@@ -59,65 +57,78 @@ pub(super) fn read(
 }
 
 fn rows(reader: impl Read, separator: u8) -> impl Iterator<Item = Result<Row, Fault>> {
-    let allowance = Rc::new(Cell::new(MAX_ROW_BYTES));
-    let source = Rationed {
-        inner: reader.chain(Cursor::new(format!("\n{END}"))),
-        allowance: allowance.clone(),
+    let source = Feed {
+        inner: reader.chain(Cursor::new(format!("\n{END}\n"))),
+        allowance: 0,
+        after_return: false,
     };
     let mut parser = csv::ReaderBuilder::new()
         .delimiter(separator)
         .has_headers(false)
         .flexible(true)
         .from_reader(source);
-    let mut record = csv::StringRecord::new();
-    let mut last_line = 0;
+    let mut record = csv::ByteRecord::new();
     std::iter::from_fn(move || {
-        allowance.set(MAX_ROW_BYTES);
-        let outcome = parser.read_record(&mut record);
-        // The parser's count lags by the second half of a CRLF, and stands still in a file of bare CRs.
-        let line = record
-            .position()
-            .map_or(0, csv::Position::line)
-            .max(last_line + 1);
-        last_line = line;
-        Some(match outcome {
-            Ok(false) => return None,
-            Ok(true) if record.as_slice() == END => return None,
-            Ok(true) if record.as_slice().ends_with(END) => Err(Fault::at(
-                line,
-                "a quote opens here and is never closed",
-                "close it; inside quotes, write a quote as two",
-            )),
-            Ok(true) => Ok(Row {
-                line,
-                cells: record
-                    .iter()
-                    .map(|cell| formula::unguard(cell).to_owned())
-                    .collect(),
-            }),
-            Err(error) if matches!(error.kind(), csv::ErrorKind::Utf8 { .. }) => {
-                Err(Fault::not_utf8(line))
+        parser.get_mut().allowance = MAX_ROW_BYTES;
+        let next_line = parser.position().line();
+        match parser.read_byte_record(&mut record) {
+            Ok(true) if record.as_slice() != END.as_bytes() => {
+                Some(row(&record, parser.position().line()))
             }
-            Err(_) if allowance.get() == 0 => Err(Fault::too_long(line)),
-            Err(error) => Err(Fault::unreadable(error)),
-        })
+            Ok(_) => None,
+            Err(_) if parser.get_ref().allowance == 0 => Some(Err(Fault::too_long(next_line))),
+            Err(error) => Some(Err(Fault::unreadable(error))),
+        }
     })
 }
 
-/// Fails once a row has used up its allowance of bytes.
-struct Rationed<R> {
-    inner: R,
-    allowance: Rc<Cell<u64>>,
+/// Counts back from the line after the record, since the parser skips blank lines before it.
+fn row(record: &csv::ByteRecord, line_after: u64) -> Result<Row, Fault> {
+    let bytes = record.as_slice();
+    let line = line_after - bytes.iter().filter(|&&byte| byte == b'\n').count() as u64;
+    if bytes.trim_ascii_end().ends_with(END.as_bytes()) {
+        return Err(Fault::at(
+            line,
+            "a quote opens here and is never closed",
+            "close it; inside quotes, write a quote as two",
+        ));
+    }
+    let line = line - 1;
+    let cells = record
+        .iter()
+        .map(|cell| str::from_utf8(cell).map(|cell| formula::unguard(cell).to_owned()));
+    Ok(Row {
+        line,
+        cells: cells
+            .collect::<Result<_, _>>()
+            .map_err(|_| Fault::not_utf8(line))?,
+    })
 }
 
-impl<R: Read> Read for Rationed<R> {
+/// Gives the parser one kind of line break to count, and fails once a row has used up its allowance.
+struct Feed<R> {
+    inner: R,
+    allowance: u64,
+    after_return: bool,
+}
+
+impl<R: Read> Read for Feed<R> {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
-        if self.allowance.get() == 0 {
+        if self.allowance == 0 {
             return Err(io::ErrorKind::FileTooLarge.into());
         }
-        let length = self.inner.read(buffer)?;
-        self.allowance
-            .update(|left| left.saturating_sub(length as u64));
-        Ok(length)
+        let (length, mut kept) = (self.inner.read(buffer)?, 0);
+        self.allowance = self.allowance.saturating_sub(length as u64);
+        for place in 0..length {
+            let byte = buffer[place];
+            let after_return = std::mem::replace(&mut self.after_return, byte == b'\r');
+            buffer[kept] = if byte == b'\r' { b'\n' } else { byte };
+            kept += usize::from(!(after_return && byte == b'\n'));
+        }
+        if kept == 0 && length > 0 {
+            self.read(buffer)
+        } else {
+            Ok(kept)
+        }
     }
 }

@@ -1,7 +1,7 @@
 use std::collections::HashMap;
 
-use cctop_common::job::{Files, Shard};
-use cctop_common::model::{Architecture, Encoder, Pooling};
+use cctop_common::job::Shard;
+use cctop_common::model::Encoder;
 use cctop_common::options::Precision;
 use cctop_common::task::VECTORS;
 use rand::prelude::*;
@@ -14,19 +14,7 @@ fn embed_job(shards: impl IntoIterator<Item = u8>) -> Job {
         "model_type": "bert", "hidden_size": 8, "intermediate_size": 8, "num_hidden_layers": 1,
         "num_attention_heads": 1, "max_position_embeddings": 8,
     });
-    let encoder = Encoder {
-        architecture: Architecture::from_config(&config).unwrap(),
-        config,
-        weights: Digest::of("weights"),
-        tokenizer: Digest::of("tokenizer"),
-        companions: Files::new(),
-        prompt: String::new(),
-        lower_case: false,
-        max_tokens: 8,
-        pooling: Pooling::Mean,
-        normalize: true,
-        dense: None,
-    };
+    let encoder = Encoder::new(config, Digest::of("weights"), Digest::of("tokenizer")).unwrap();
     let shards = shards
         .into_iter()
         .map(|shard| Shard {
@@ -173,7 +161,7 @@ fn a_silent_worker_loses_its_task_to_another() {
     world.submit(&embed_job([1]));
     world.deliver(0);
     world.wait(LEASE.as_secs(), &[1]);
-    assert_eq!(world.dismissed, []);
+    assert!(world.dismissed.is_empty());
     world.wait(1, &[1]);
     assert_eq!(world.dismissed, [0]);
     assert_eq!(
@@ -194,7 +182,7 @@ fn a_pause_of_the_whole_machine_costs_no_lease() {
     world.send(Event::Joined(0));
     world.now += LEASE * 10;
     world.wait(5, &[]);
-    assert_eq!(world.dismissed, []);
+    assert!(world.dismissed.is_empty());
 }
 
 #[test]

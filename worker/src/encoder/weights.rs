@@ -167,3 +167,34 @@ fn slots(architecture: &Architecture) -> Vec<Slot> {
     }
     slots
 }
+
+#[cfg(test)]
+impl Checkpoint {
+    pub fn random(architecture: &Architecture, vocabulary: usize) -> Self {
+        use rand::prelude::*;
+        let mut rng = rand::rngs::ChaCha8Rng::seed_from_u64(0);
+        let slots = slots(architecture);
+        let tensors = slots.iter().map(|slot| {
+            let mut shape: Vec<i64> = slot
+                .shape
+                .iter()
+                .map(|side| side.unwrap_or(vocabulary) as i64)
+                .collect();
+            shape[0] *= slot.names.len() as i64;
+            let centre = if slot.names[0].ends_with("Norm.weight") {
+                1.0
+            } else {
+                0.0
+            };
+            let values: Vec<f32> = (0..shape.iter().product())
+                .map(|_: i64| centre + rng.random_range(-0.3..0.3))
+                .collect();
+            Tensor::from_slice(&values).view(&shape[..])
+        });
+        Self {
+            tensors: tensors.collect(),
+            slots,
+            pooler: Named::default(),
+        }
+    }
+}

@@ -1,1 +1,174 @@
+//! Equalities that the step must keep. `tests/test_reference.py` compares it with PyTorch.
 
+use std::sync::{Barrier, Mutex};
+
+use cctop_common::Digest;
+use cctop_common::model::{Architecture, Pooling};
+use cctop_common::options::Precision;
+use rand::prelude::*;
+use rand::rngs::ChaCha8Rng;
+
+use super::*;
+use crate::Hardware;
+
+const WORDS_KNOWN: u32 = 50;
+const TEXTS: usize = 30;
+
+/// 41 pairs in batches of 8 end each epoch with one pair, which leaves some ranks without any.
+fn trainer(token_budget: usize, precision: Precision) -> Trainer {
+    let config = serde_json::json!({
+        "model_type": "bert", "hidden_size": 16, "intermediate_size": 32, "num_hidden_layers": 2,
+        "num_attention_heads": 2, "max_position_embeddings": 24,
+    });
+    let architecture = Architecture::from_config(&config).unwrap();
+    let mut rng = ChaCha8Rng::seed_from_u64(1);
+    let mut tokens = Tokens::default();
+    for _ in 0..TEXTS {
+        tokens.push(
+            &(0..rng.random_range(1..24))
+                .map(|_| rng.random_range(0..WORDS_KNOWN))
+                .collect::<Vec<_>>(),
+        );
+    }
+    let pair = |_| Example::Pair {
+        a: rng.random_range(0..TEXTS),
+        b: rng.random_range(0..TEXTS),
+        same: rng.random(),
+    };
+    let course = Course {
+        tokens,
+        examples: (0..41).map(pair).collect(),
+        loss: Loss::Shape,
+        schedule: Schedule {
+            batch: 8,
+            ..Schedule::shape(&architecture)
+        },
+        seed: 0,
+        token_budget,
+    };
+    let checkpoint = Checkpoint::random(&architecture, WORDS_KNOWN as usize);
+    let encoder = Encoder::new(config, Digest::of("weights"), Digest::of("tokenizer")).unwrap();
+    assert_eq!(encoder.pooling, Pooling::Mean);
+    Trainer::new(
+        &encoder,
+        checkpoint,
+        course,
+        Hardware::cpu().arithmetic(precision),
+    )
+}
+
+fn losses(mut trainer: Trainer, group: &mut dyn Group) -> Vec<f64> {
+    (0..50)
+        .map(|step| trainer.step(step, group).unwrap().mean_loss)
+        .collect()
+}
+
+fn assert_agree(found: &[f64], expected: &[f64]) {
+    assert!(
+        found
+            .iter()
+            .zip(expected)
+            .all(|(a, b)| (a - b).abs() < 1e-4),
+        "{found:?}\n{expected:?}"
+    );
+}
+
+/// The gradients of the first batch, and its loss.
+fn first_sums(trainer: &mut Trainer) -> (Tensor, f64) {
+    trainer.sum_gradients(0, &mut Alone).unwrap();
+    let sums = &trainer.parameters.sums;
+    (sums.slice(0, 0, -1, 1).copy(), sums.double_value(&[-1]))
+}
+
+struct Threads<'a> {
+    rank: usize,
+    buffers: &'a [Mutex<Vec<f32>>],
+    barrier: &'a Barrier,
+}
+
+impl Group for Threads<'_> {
+    fn rank(&self) -> usize {
+        self.rank
+    }
+
+    fn size(&self) -> usize {
+        self.buffers.len()
+    }
+
+    fn sum(&mut self, buffer: &mut Tensor) -> Result<()> {
+        *self.buffers[self.rank].lock().unwrap() = to_vec(buffer);
+        self.barrier.wait();
+        let parts = self
+            .buffers
+            .iter()
+            .map(|part| Tensor::from_slice(&part.lock().unwrap()));
+        buffer.copy_(&parts.reduce(|a, b| a + b).unwrap());
+        self.barrier.wait();
+        Ok(())
+    }
+}
+
+#[test]
+fn the_number_of_ranks_changes_no_loss() {
+    let alone = losses(trainer(1000, Precision::Float32), &mut Alone);
+    assert!(
+        alone[44..].iter().sum::<f64>() < alone[..6].iter().sum::<f64>(),
+        "it learns"
+    );
+    for ranks in [2, 3] {
+        let buffers: Vec<_> = (0..ranks).map(|_| Mutex::default()).collect();
+        let (buffers, barrier, alone) = (&buffers[..], &Barrier::new(ranks), &alone);
+        std::thread::scope(|scope| {
+            for rank in 0..ranks {
+                scope.spawn(move || {
+                    tch::set_num_threads(1);
+                    assert_agree(
+                        &losses(
+                            trainer(1000, Precision::Float32),
+                            &mut Threads {
+                                rank,
+                                buffers,
+                                barrier,
+                            },
+                        ),
+                        alone,
+                    );
+                });
+            }
+        });
+    }
+}
+
+#[test]
+fn the_token_budget_changes_no_loss() {
+    let [whole, pair_by_pair] =
+        [1000, 1].map(|budget| losses(trainer(budget, Precision::Float32), &mut Alone));
+    assert_agree(&pair_by_pair, &whole);
+}
+
+#[test]
+fn each_tensors_gradient_is_the_slope_of_the_loss() {
+    let mut trainer = trainer(1000, Precision::Float32);
+    for tensor in 0..trainer.checkpoint.tensors.len() {
+        trainer.sum_gradients(0, &mut Alone).unwrap();
+        let gradient = trainer.parameters.gradient_sums().0[tensor].copy();
+        let slope = gradient.norm().double_value(&[]);
+        let mut loss_after = |distance: f64| {
+            trainer.checkpoint.tensors[tensor] += &gradient * (distance / slope);
+            first_sums(&mut trainer).1
+        };
+        let (ahead, behind, _) = (loss_after(5e-3), loss_after(-1e-2), loss_after(5e-3));
+        assert!(
+            ((ahead - behind) / 1e-2 / slope - 1.0).abs() < 0.02,
+            "tensor {tensor}"
+        );
+    }
+}
+
+#[test]
+fn bfloat16_gradients_are_close_to_float32s() {
+    let [wide, narrow] = [Precision::Float32, Precision::Bfloat16]
+        .map(|precision| first_sums(&mut trainer(1000, precision)).0);
+    let error = ((&narrow - &wide).norm() / wide.norm()).double_value(&[]);
+    assert!(error > 0.0 && error < 0.03, "{error}");
+}

@@ -1,0 +1,46 @@
+# Needs Rust, a C++ compiler and Python 3.11 or later. Everything else goes into .venv and target.
+
+VENV := $(CURDIR)/.venv
+# The build takes libtorch from the first Python on PATH.
+export PATH := $(VENV)/bin:$(PATH)
+export VIRTUAL_ENV := $(VENV)
+UV := $(VENV)/bin/uv
+CCTOP := target/release/cctop
+
+.PHONY: build demo test lint wheel install-check
+
+build: $(VENV)/.build
+	cargo build --release --locked
+
+demo: build
+	mkdir -p demo/out
+	$(CCTOP) sample-pairs demo/tickets.csv --label-column label -n 300 -o demo/out/pairs.csv --force
+	$(CCTOP) train demo/tickets.csv --pairs demo/out/pairs.csv -o demo/out/model --force
+	$(CCTOP) topics list demo/out/model
+
+test: $(VENV)/.dev build
+	cargo test --release --locked
+	$(VENV)/bin/pytest
+
+lint: $(VENV)/.dev
+	cargo fmt --all --check
+	cargo clippy --release --locked --all-targets -- -D warnings
+	$(VENV)/bin/ruff check
+	$(VENV)/bin/ruff format --check
+	$(VENV)/bin/mypy
+
+wheel: $(VENV)/.dev
+	rm -rf dist
+	$(VENV)/bin/maturin build --release --out dist
+
+# Installs the wheel, and then the last commit from its git URL, as a user would. Too slow for CI.
+install-check: wheel
+	tests/install_check.sh dist/*.whl "git+file://$(CURDIR)"
+
+$(UV):
+	python3 -m venv $(VENV)
+	$(VENV)/bin/pip install --quiet uv
+
+$(VENV)/.build $(VENV)/.dev: $(VENV)/.%: pyproject.toml | $(UV)
+	$(UV) pip install --quiet --group $*
+	touch $@

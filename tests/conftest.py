@@ -1,0 +1,38 @@
+from pathlib import Path
+
+import pytest
+from support import TICKETS, Cctop, random_encoder
+
+
+@pytest.fixture
+def cctop(tmp_path: Path, monkeypatch: pytest.MonkeyPatch) -> Cctop:
+    """The binary, with an empty folder to work in and an empty cache."""
+    monkeypatch.chdir(tmp_path)
+    return Cctop(tmp_path / "cache")
+
+
+@pytest.fixture(scope="session")
+def tiny(tmp_path_factory: pytest.TempPathFactory) -> Path:
+    return random_encoder(tmp_path_factory.mktemp("tiny"))
+
+
+@pytest.fixture(scope="session")
+def pairs(tmp_path_factory: pytest.TempPathFactory) -> Path:
+    folder = tmp_path_factory.mktemp("pairs")
+    Cctop(folder / "cache")("sample-pairs", TICKETS, "--label-column", "label", "-n", 300, "-o", folder / "pairs.csv")
+    return folder / "pairs.csv"
+
+
+def trained(folder: Path, pairs: Path, *flags: str) -> Path:
+    Cctop(folder / "cache")("train", TICKETS, "--pairs", pairs, "-o", folder / "model", *flags)
+    return folder / "model"
+
+
+@pytest.fixture(scope="session")
+def tuned_model(tmp_path_factory: pytest.TempPathFactory, pairs: Path) -> Path:
+    return trained(tmp_path_factory.mktemp("tuned"), pairs)
+
+
+@pytest.fixture(scope="session")
+def frozen_model(tmp_path_factory: pytest.TempPathFactory, pairs: Path) -> Path:
+    return trained(tmp_path_factory.mktemp("frozen"), pairs, "--frozen")

@@ -1,0 +1,67 @@
+"""Every check that needs a GPU, on random weights. It needs the two binaries and torch, and no cargo or network.
+
+    CCTOP=path/to/cctop python tests/gpu_check.py [--device cuda]
+
+The CPU, which is checked against PyTorch, is the reference. The last lines time BERT-base's shape.
+"""
+
+import argparse
+import tempfile
+from pathlib import Path
+
+import numpy as np
+import torch
+from support import TICKETS, Cctop, load_tensors, random_encoder
+
+
+def launcher(folder: Path) -> Cctop:
+    """Has a cache of its own, since results are reused whatever device made them."""
+    return Cctop(Path(tempfile.mkdtemp(dir=folder)), LD_LIBRARY_PATH=str(Path(torch.__file__).parent / "lib"))
+
+
+def check(folder: Path, device: str) -> None:
+    encoder = ("--encoder", random_encoder(Path(tempfile.mkdtemp(dir=folder)), width=128))
+    pairs, model = folder / "pairs.csv", folder / "model"
+    launcher(folder)("sample-pairs", TICKETS, "-n", 2000, "-o", pairs)
+    train = ("train", TICKETS, "--pairs", pairs, *encoder, "-o", model, "--force")
+
+    def vectors(*flags: str) -> torch.Tensor:
+        launcher(folder)("embed", TICKETS, *encoder, "-o", folder / "vectors.npy", "--force", *flags)
+        return torch.from_numpy(np.load(folder / "vectors.npy"))
+
+    def gradient(*flags: str) -> torch.Tensor:
+        # With an epsilon far above the gradient, AdamW's first step is proportional to it.
+        step = ("--epochs", 1, "--batch", 2000, "--learning-rate", 1e8, "--adam-epsilon", 1e6, "--weight-decay", 0)
+        (model / "head.safetensors").unlink(missing_ok=True)
+        launcher(folder)(*train, "--recipe", "cc-top", "--dropout", 0, *step, *flags)
+        before, after = (load_tensors(path / "model.safetensors") for path in (encoder[1], model))
+        return torch.cat([(before[name] - after[name]).flatten() for name in before])
+
+    for measure in (vectors, gradient):
+        expected = measure("--device", "cpu", "--precision", "float32")
+        for precision, bound in (("float32", 1e-3), ("bfloat16", 0.1)):
+            error = (measure("--device", device, "--precision", precision) - expected).norm() / expected.norm()
+            print(f"{measure.__name__} in {precision}: relative error {error:.1e}")
+            assert error < bound
+
+    with_dropout = ("--recipe", "cc-top", "--loss", "mcl", "--head-size", 8, "--epochs", 10, "--batch", 64)
+    for recipe in ((), with_dropout):
+        launcher(folder)(*train, *recipe, "--learning-rate", 1e-3, "--device", device)
+        accuracy = launcher(folder).json("eval", model, TICKETS, "--label-column", "label", "--device", device)["acc"]
+        print(f"{'cc-top' if recipe else 'default'} recipe: ACC {accuracy:.2f}")
+        assert accuracy > 0.7
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("--device", default="cuda")
+    device = parser.parse_args().device
+    with tempfile.TemporaryDirectory() as name:
+        folder = Path(name)
+        check(folder, device)
+        base = random_encoder(Path(tempfile.mkdtemp(dir=folder)), width=768, layers=12, heads=12)
+        print(launcher(folder)("bench", TICKETS, "--encoder", base, "--batch", 256, "--device", device).stdout)
+
+
+if __name__ == "__main__":
+    main()

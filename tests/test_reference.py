@@ -1,0 +1,164 @@
+"""Our numbers against transformers, PyTorch, sentence-transformers, scikit-learn and SciPy."""
+
+from pathlib import Path
+
+import numpy as np
+import pytest
+import torch
+import transformers
+from scipy.optimize import linear_sum_assignment
+from sentence_transformers import SentenceTransformer
+from sklearn import metrics
+from support import MINILM, TICKETS, Cctop, load_tensors, read_rows, ticket_texts, write_rows, write_tokenizer
+
+ODD_TEXTS = ["Ünïcödé 語 🙂", "x", "long " * 400, "two\nlines"]
+
+
+def embedded(cctop: Cctop, texts: list[str], *flags: object) -> np.ndarray:
+    table = write_rows("texts.csv", ({"text": text} for text in texts))
+    cctop("embed", table, "-o", "vectors.npy", "--force", "--precision", "float32", *flags)
+    return np.load("vectors.npy")
+
+
+def mean_vectors(name: Path | str, texts: list[str], max_tokens: int) -> torch.Tensor:
+    tokenizer = transformers.AutoTokenizer.from_pretrained(name)
+    batch = tokenizer(texts, padding=True, truncation=True, max_length=max_tokens, return_tensors="pt")
+    mask = batch["attention_mask"]
+    with torch.no_grad():
+        tokens = transformers.AutoModel.from_pretrained(name)(batch["input_ids"], mask).last_hidden_state
+    return (tokens * mask[..., None]).sum(1) / mask.sum(1, keepdim=True)
+
+
+@pytest.mark.parametrize(("name", "normalised"), [(MINILM, True), ("google-bert/bert-base-uncased", False)])
+def test_pretrained_vectors_match_transformers(cctop: Cctop, name: str, normalised: bool) -> None:
+    texts = ticket_texts()[:8] + ODD_TEXTS
+    ours = embedded(cctop, texts, "--encoder", name)
+    expected = mean_vectors(name, texts, 128)
+    assert np.abs(ours - (torch.nn.functional.normalize(expected) if normalised else expected).numpy()).max() < 1e-4
+
+
+@pytest.mark.parametrize("family", ["roberta", "xlm-roberta", "distilbert"])
+def test_other_families_match_transformers(cctop: Cctop, tmp_path: Path, family: str) -> None:
+    shape = {"hidden_size": 48, "num_hidden_layers": 2, "num_attention_heads": 4, "max_position_embeddings": 40}
+    config = transformers.AutoConfig.for_model(family, vocab_size=write_tokenizer(tmp_path), pad_token_id=1, **shape)
+    torch.manual_seed(0)
+    model = transformers.AutoModelForMaskedLM.from_config(config)
+    for weight in model.parameters():
+        weight.data += 0.1 * torch.randn_like(weight)
+    model.save_pretrained(tmp_path)
+    texts = ticket_texts()[:8] + ODD_TEXTS
+    ours = embedded(cctop, texts, "--encoder", tmp_path, "--max-tokens", 38)
+    assert np.abs(ours - mean_vectors(tmp_path, texts, 38).numpy()).max() < 1e-4
+
+
+@pytest.mark.parametrize("fixture", ["tuned_model", "frozen_model"])
+def test_a_model_gives_the_same_vectors_in_sentence_transformers(
+    cctop: Cctop, request: pytest.FixtureRequest, fixture: str
+) -> None:
+    model, texts = request.getfixturevalue(fixture), ticket_texts()[:20] + ODD_TEXTS
+    ours = embedded(cctop, texts, "--model", model)
+    assert np.abs(ours - SentenceTransformer(str(model), device="cpu").encode(texts)).max() < 1e-4
+    assert np.abs(ours - embedded(cctop, texts)).max() > 0.01, "learning changed the vectors"
+
+
+class PaperNetwork(torch.nn.Module):
+    """The paper's network in PyTorch, from a model's folder."""
+
+    def __init__(self, folder: Path) -> None:
+        super().__init__()
+        self.tokenizer = transformers.AutoTokenizer.from_pretrained(folder)
+        self.bert = transformers.AutoModel.from_pretrained(folder, add_pooling_layer=False).eval()
+        tensors = load_tensors(folder / "head.safetensors")
+        outputs, width = tensors["output.weight"].shape
+        layers = {"hidden": torch.nn.Linear(width, width), "output": torch.nn.Linear(width, outputs)}
+        self.head = torch.nn.ModuleDict(layers)
+        self.head.load_state_dict(tensors)
+
+    def forward(self, texts: list[str]) -> torch.Tensor:
+        batch = self.tokenizer(texts, padding=True, return_tensors="pt")
+        first = self.bert(batch["input_ids"], batch["attention_mask"]).last_hidden_state[:, 0]
+        return self.head["output"](self.head["hidden"](first).relu())
+
+
+def pair_loss(network: PaperNetwork, rows: list[dict[str, str]], loss: str) -> torch.Tensor:
+    p, q = (network([row[side] for row in rows]).softmax(1) for side in ("text_a", "text_b"))
+    same = torch.tensor([row["same"] == "yes" for row in rows])
+    if loss == "mcl":
+        agreement = (p * q).sum(1)
+        return -(torch.where(same, agreement, 1 - agreement) + 1e-7).log().mean()
+    sides = [(p.detach() + 1e-7, q + 1e-7), (q.detach() + 1e-7, p + 1e-7)]
+    divergences = torch.stack([(target * (target / output).log()).sum(1) for target, output in sides])
+    return torch.where(same, divergences, (2 - divergences).relu()).mean()
+
+
+def stepped(cctop: Cctop, folder: str, *flags: object) -> PaperNetwork:
+    """The network after steps on the whole input, in several micro-batches."""
+    exact = ("--batch", 1000, "--dropout", 0, "--precision", "float32", "--token-budget", 150)
+    cctop("train", TICKETS, "-o", folder, *exact, *flags)
+    return PaperNetwork(Path(folder))
+
+
+STANDING_STILL = ("--epochs", 1, "--learning-rate", 1e-30)
+
+
+@pytest.fixture
+def few_pairs(cctop: Cctop) -> list[dict[str, str]]:
+    cctop("sample-pairs", TICKETS, "-n", 20, "-o", "few.csv")
+    rows = read_rows("few.csv")
+    assert len({frozenset((row["id_a"], row["id_b"])) for row in rows}) == len(rows)
+    return rows
+
+
+@pytest.mark.parametrize("loss", ["kcl", "mcl"])
+def test_gradients_match_pytorch(cctop: Cctop, tiny: Path, few_pairs: list[dict[str, str]], loss: str) -> None:
+    recipe = ("--recipe", "cc-top", "--loss", loss, "--head-size", 5, "--pairs", "few.csv", "--encoder", tiny)
+    before = stepped(cctop, "before", *recipe, *STANDING_STILL)
+    # With an epsilon far above the gradient, AdamW's first step is the gradient times the rate over epsilon.
+    as_gradient = ("--epochs", 1, "--learning-rate", 1e9, "--adam-epsilon", 1e6, "--weight-decay", 0)
+    after = stepped(cctop, "after", *recipe, *as_gradient)
+    pair_loss(before, few_pairs, loss).backward()
+    for (name, old), new in zip(before.named_parameters(), after.parameters(), strict=True):
+        assert ((old - new) / 1e3 - old.grad).abs().max() < 1e-3 * old.grad.abs().max() + 1e-9, name
+
+
+def assert_same_weights(found: torch.nn.Module, expected: torch.nn.Module) -> None:
+    for (name, weight), other in zip(found.named_parameters(), expected.parameters(), strict=True):
+        assert (weight - other).abs().max() < 5e-6, name
+
+
+@pytest.mark.parametrize("steps", [1, 3])
+def test_adamw_matches_pytorch(cctop: Cctop, tiny: Path, few_pairs: list[dict[str, str]], steps: int) -> None:
+    recipe = ("--recipe", "cc-top", "--loss", "mcl", "--pairs", "few.csv", "--encoder", tiny)
+    network = stepped(cctop, "before", *recipe, *STANDING_STILL)
+    # The key's bias has no gradient but rounding, which the usual epsilon would blow up.
+    optimizer = torch.optim.AdamW(network.parameters(), lr=1e-3, weight_decay=0.5, eps=1e-6)
+    for _ in range(steps):
+        optimizer.zero_grad()
+        pair_loss(network, few_pairs, "mcl").backward()
+        optimizer.step()
+    schedule = ("--epochs", steps, "--learning-rate", 1e-3, "--weight-decay", 0.5, "--adam-epsilon", 1e-6)
+    assert_same_weights(stepped(cctop, "after", *recipe, *schedule), network)
+
+
+@pytest.mark.parametrize(("classes", "topics"), [(6, 30), (12, 4), (1, 1), (5, 1)])
+def test_scores_match_scikit_learn_and_scipy(cctop: Cctop, classes: int, topics: int) -> None:
+    rng = np.random.default_rng(classes)
+    truth = rng.integers(classes, size=500)
+    found = np.where(rng.random(500) < 0.7, truth % topics, rng.integers(topics, size=500))
+    write_rows("texts.csv", ({"id": f"t{i}", "text": "a", "label": f"c{label}"} for i, label in enumerate(truth)))
+    write_rows("other.csv", ({"id": f"t{i}", "Topic": found[i]} for i in rng.permutation(500)))
+    ours = cctop.json("eval", "--predictions", "other.csv", "texts.csv", "--label-column", "label")
+
+    table = metrics.cluster.contingency_matrix(truth, found)
+    expected = {
+        "acc": table[linear_sum_assignment(-table)].sum() / 500,
+        "nmi": metrics.normalized_mutual_info_score(truth, found),
+        "nmi_geometric": metrics.normalized_mutual_info_score(truth, found, average_method="geometric"),
+        "ari": metrics.adjusted_rand_score(truth, found),
+        "topics_found": (table.sum(0) >= 5).sum(),
+    }
+    assert {name: ours[name] for name in expected} == pytest.approx(expected, abs=1e-9)
+    confusion = ours["confusion"]
+    counts = [[((truth == int(c[1:])) & (found == t)).sum() for t in confusion["topics"]] for c in confusion["labels"]]
+    assert confusion["counts"] == counts
+    assert np.sum(counts) == 500

@@ -122,6 +122,9 @@ def random_encoder(folder: Path, width: int = 32, layers: int = 2, heads: int = 
     for name, shape in modules.items():
         shapes |= {f"{name}.weight": shape, f"{name}.bias": shape[:1]}
     tensors = {name: torch.randn(shape, generator=generator) * 0.8 * width**-0.5 for name, shape in shapes.items()}
-    tensors = {name: tensor + name.endswith("LayerNorm.weight") for name, tensor in tensors.items()}
+    for name, tensor in tensors.items():
+        # Loud words and quiet constants, so that the first token's vector depends on the text.
+        tensor *= 4 if "word" in name else 2 if "value.weight" in name else 0.3 if "bias" in name else 1
+        tensor += name.endswith("LayerNorm.weight")
     save_tensors(tensors, folder / "model.safetensors")
     return folder

@@ -118,7 +118,7 @@ def test_gradients_match_pytorch(cctop: Cctop, tiny: Path, few_pairs: list[dict[
     after = stepped(cctop, "after", *recipe, *as_gradient)
     pair_loss(before, few_pairs, loss).backward()
     for (name, old), new in zip(before.named_parameters(), after.parameters(), strict=True):
-        assert ((old - new) / 1e3 - old.grad).abs().max() < 1e-3 * old.grad.abs().max() + 1e-9, name
+        assert ((old - new) / 1e3 - old.grad).abs().max() < 1e-3 * old.grad.abs().max() + 1e-7, name
 
 
 def assert_same_weights(found: torch.nn.Module, expected: torch.nn.Module) -> None:

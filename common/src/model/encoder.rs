@@ -75,6 +75,7 @@ impl EncoderFolder {
 
     /// `name` is what the user calls this encoder.
     pub fn read(folder: &Path, name: &str) -> Result<Self, InputError> {
+        Self::check(folder, name)?;
         Self::parse(folder).map_err(|why| unsupported(name, &why))
     }
 

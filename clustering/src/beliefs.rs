@@ -1,11 +1,15 @@
 //! Each text's likeliest topics, and how its own answers change them.
 
+use std::collections::BTreeMap;
+
 use crate::calibration::slip_from;
 use crate::evidence::Evidence;
 use crate::linalg::{argmax, greatest, scale_to_sum_one, softmax};
 
 /// The topics kept for each text.
 const SHORTLIST: usize = 8;
+/// Enough to win over any doubt, and not over a text that is plainly of another topic.
+const LABEL_ODDS: f32 = 500.0;
 const SWEEPS: usize = 5;
 
 #[derive(Clone, Copy, Default)]
@@ -23,6 +27,15 @@ impl Belief {
             belief.topics[place] = topic as u16;
             // The floor lets a few answers overrule any vector.
             belief.chances[place] = (logits[topic] - logits[best[0]]).exp().max(1e-4);
+        }
+        scale_to_sum_one(&mut belief.chances);
+        belief
+    }
+
+    pub fn from_odds(odds: &[f32]) -> Self {
+        let mut belief = Self::default();
+        for (place, topic) in greatest(odds, SHORTLIST).into_iter().enumerate() {
+            (belief.topics[place], belief.chances[place]) = (topic as u16, odds[topic]);
         }
         scale_to_sum_one(&mut belief.chances);
         belief
@@ -47,6 +60,30 @@ impl Belief {
         self.topics[place] = topic as u16;
         self.chances[place] = self.chances[place].max(1e-3) * factor;
         scale_to_sum_one(&mut self.chances);
+    }
+}
+
+/// Draws each labelled text, except the `held` ones, to the topic that its label names.
+pub(crate) fn heed_labels(
+    beliefs: &mut [Belief],
+    held: &[bool],
+    evidence: &Evidence,
+    label_of_topic: &[Option<usize>],
+) {
+    let topic_of_label: BTreeMap<usize, usize> = (label_of_topic.iter().enumerate())
+        .filter_map(|(topic, label)| Some(((*label)?, topic)))
+        .collect();
+    for (row, belief) in beliefs
+        .iter_mut()
+        .enumerate()
+        .filter(|(row, _)| !held[*row])
+    {
+        if let Some(&topic) = evidence
+            .label(row)
+            .and_then(|label| topic_of_label.get(&label))
+        {
+            belief.favour(topic, LABEL_ODDS);
+        }
     }
 }
 

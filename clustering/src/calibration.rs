@@ -1,5 +1,7 @@
 //! Learns from the answers how far to trust the vectors, and how far to trust the answers.
 
+use std::collections::BTreeMap;
+
 use ndarray::{Array1, Array2, aview1};
 
 use crate::evidence::Answer;
@@ -17,16 +19,17 @@ const RIVALS: usize = 40;
 /// The prior under which each piece's answers are likeliest, given the groups of all the others.
 /// This holds however the questions were chosen, and counts homes that nobody asked about as open.
 pub(crate) fn fit_prior(partition: &Partition) -> Prior {
-    let cases: Vec<Vec<Home>> = (0..partition.sizes.len())
-        .filter(|&piece| partition.judged[piece])
-        .map(|piece| {
-            let mut homes = partition.homes(&[piece]);
+    let cases: Vec<Vec<Home>> = (partition.groups().into_iter())
+        .flat_map(|group| partition.parts(group))
+        .filter(|part| part.iter().any(|&piece| partition.judged[piece]))
+        .map(|part| {
+            let mut homes = partition.homes(&part);
             homes.retain(|home| partition.is_judged(home.group));
             let rank = |home: &Home| home.log_odds - home.said.min(0.0);
             homes.sort_by(|a, b| rank(b).total_cmp(&rank(a)));
             homes.truncate(RIVALS);
             homes.push(Home {
-                group: piece,
+                group: usize::MAX,
                 clues: [0.0; CLUES],
                 said: 0.0,
                 log_odds: 0.0,
@@ -35,7 +38,9 @@ pub(crate) fn fit_prior(partition: &Partition) -> Prior {
         })
         .collect();
     let usual = Prior::default();
-    let leeway: Clues = [1.0_f32, 3.0_f32, 3.0_f32, 2.0_f32, 0.4_f32, 1.0];
+    let leeway: Clues = [
+        1.0_f32, 3.0_f32, 3.0_f32, 2.0_f32, 0.4_f32, 0.5_f32, 0.5_f32, 4.0_f32, 4.0_f32,
+    ];
     let stiffness = aview1(&leeway).mapv(|leeway| leeway.powi(-2));
     let mut prior = partition.prior;
     for _ in 0..12 {
@@ -86,42 +91,51 @@ fn add_case(homes: &[Home], prior: &Prior, slope: &mut Array1<f32>, curvature: &
     }
 }
 
-/// The expected share of wrong answers among `answers`, which compare the speakers of two pieces.
-/// An answer is as doubtful as the least certain part that holds one of its ends.
+/// The share of wrong `answers`, which compare the speakers of two pieces: those that even the
+/// most obedient `partition` contradicts, among those that other answers could have contradicted.
+/// The vectors get no say, or a person whose view is not the encoder's would seem careless.
 pub(crate) fn fit_slip(partition: &Partition, answers: &[Answer]) -> f32 {
-    let mut of_piece = vec![Vec::new(); partition.sizes.len()];
-    for (index, answer) in answers.iter().enumerate() {
-        of_piece[answer.a].push((index, answer.b));
-        of_piece[answer.b].push((index, answer.a));
+    let group_of = &partition.group_of;
+    let mut links = vec![Vec::new(); group_of.len()];
+    let mut partings = BTreeMap::new();
+    let mut wrong = 0;
+    for answer in answers {
+        let (left, right) = (group_of[answer.a], group_of[answer.b]);
+        if answer.same != (left == right) {
+            wrong += 1;
+        } else if answer.same {
+            links[answer.a].push(answer.b);
+            links[answer.b].push(answer.a);
+        } else {
+            *partings
+                .entry((left.min(right), left.max(right)))
+                .or_insert(0) += 1;
+        }
     }
-    let mut overturned = vec![0.0f32; answers.len()];
-    for group in partition
-        .groups()
-        .into_iter()
-        .filter(|&group| partition.is_judged(group))
-    {
-        for part in partition.parts(group) {
-            let homes = partition.homes(&part);
-            let chances = partition.chances(&homes);
-            for &(index, other) in part.iter().flat_map(|&piece| &of_piece[piece]) {
-                if !part.contains(&other) {
-                    let there = partition.group_of[other];
-                    let together = chances[homes.partition_point(|home| home.group < there)];
-                    let doubt = if there == group {
-                        1.0 - together
-                    } else {
-                        together
-                    };
-                    overturned[index] = overturned[index].max(doubt);
-                }
+    let repeated: usize = partings.values().filter(|&&count| count > 1).sum();
+    slip_from(
+        1.0_f32 * wrong as f32,
+        wrong + repeated + links_in_cycles(&links),
+    )
+}
+
+/// How many links lie on a cycle. Each piece lists the other ends of its links.
+fn links_in_cycles(links: &[Vec<usize>]) -> usize {
+    // Drop loose ends until none is left. What remains is cycles, and the few links between them.
+    let mut degree: Vec<usize> = links.iter().map(Vec::len).collect();
+    let mut loose: Vec<usize> = (0..links.len())
+        .filter(|&piece| degree[piece] == 1)
+        .collect();
+    while let Some(piece) = loose.pop() {
+        degree[piece] = 0;
+        for &other in &links[piece] {
+            degree[other] = degree[other].saturating_sub(1);
+            if degree[other] == 1 {
+                loose.push(other);
             }
         }
     }
-    let wrong = answers.iter().zip(overturned).map(|(answer, doubt)| {
-        let obeyed = answer.same == (partition.group_of[answer.a] == partition.group_of[answer.b]);
-        if obeyed { doubt } else { 1.0 - doubt }
-    });
-    slip_from(wrong.sum(), answers.len())
+    degree.iter().sum::<usize>() / 2
 }
 
 /// The share of wrong answers, if `wrong` of `total` seem to be.

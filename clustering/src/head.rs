@@ -6,7 +6,8 @@ use rand::rngs::ChaCha8Rng;
 use rand::seq::SliceRandom;
 
 use crate::evidence::Evidence;
-use crate::linalg::{dot_rows, group_sums, normalize_rows, row_mut, softmax};
+use crate::kmeans::kmeans;
+use crate::linalg::{dot_rows, group_members, normalize_rows, row_mut, softmax};
 use crate::space::Lens;
 use crate::topics::Grouping;
 
@@ -57,12 +58,24 @@ pub fn teach(
     });
     let topics: Vec<usize> = rows.iter().map(|&row| grouping.of_text[row]).collect();
     let examples = vectors.select(Axis(0), &rows);
-    let lens = Lens::fit(examples.view(), &topics, 1.0_f32, usize::MAX);
+    let lens = Lens::fit(examples.view(), &topics, 0.5_f32, usize::MAX);
     let seen = lens.view(examples.view());
-    let mut prototypes = group_sums(seen.view(), &topics, grouping.count, |i| {
-        grouping.weight[rows[i]]
-    });
-    normalize_rows(&mut prototypes);
+    let (mut prototypes, mut topic_of_prototype) = (Array2::zeros((0, seen.ncols())), Vec::new());
+    let members = group_members(&topics, grouping.count);
+    for (topic, own) in members.iter().enumerate() {
+        let count = own.len().div_ceil(20.0_f32 as usize).min(1.0_f32 as usize);
+        let centres = kmeans(seen.select(Axis(0), own).view(), count, 1, seed).centres;
+        topic_of_prototype.extend(std::iter::repeat_n(topic, centres.nrows()));
+        prototypes
+            .append(Axis(0), centres.view())
+            .expect("equal widths");
+    }
+    let even = rows.len() as f32 / grouping.count as f32;
+    let weights: Vec<f32> = rows
+        .iter()
+        .zip(&topics)
+        .map(|(&row, &t)| grouping.weight[row] * (even / members[t].len() as f32).powf(0.5_f32))
+        .collect();
 
     let scale = 20.0_f32;
     let steps = 300.0_f32 as usize;
@@ -77,13 +90,18 @@ pub fn teach(
         for (i, &example) in batch.iter().enumerate() {
             let error = row_mut(&mut errors, i);
             softmax(error);
-            error[topics[example]] -= 1.0;
+            let own = topic_of_prototype.partition_point(|&t| t < topics[example])
+                ..topic_of_prototype.partition_point(|&t| t <= topics[example]);
+            let right = error[own.clone()].iter().sum::<f32>() + 1e-9 * own.len() as f32;
+            error[own]
+                .iter_mut()
+                .for_each(|error| *error -= (*error + 1e-9) / right);
             error
                 .iter_mut()
-                .for_each(|error| *error *= grouping.weight[rows[example]]);
+                .for_each(|error| *error *= weights[example]);
         }
         velocity = velocity * 0.9 + errors.t().dot(&inputs) / batch_size as f32;
-        let rate = 1.0_f32 * (1.0 - step as f32 / steps as f32);
+        let rate = 4.0_f32 * (1.0 - step as f32 / steps as f32);
         prototypes.scaled_add(-rate, &velocity);
         normalize_rows(&mut prototypes);
     }
@@ -91,7 +109,7 @@ pub fn teach(
         weight: lens.weight,
         bias: lens.bias,
         prototypes,
-        topic_of_prototype: (0..grouping.count).collect(),
+        topic_of_prototype,
         scale,
     }
 }

@@ -6,8 +6,10 @@ pub mod linalg;
 pub mod questions;
 pub mod topics;
 
+mod anchors;
 mod beliefs;
 mod calibration;
+mod consensus;
 mod head;
 mod merging;
 mod partition;
@@ -15,4 +17,5 @@ mod pieces;
 mod space;
 mod spread;
 mod survey;
+mod testimony;
 mod ties;

@@ -9,7 +9,7 @@ use crate::ties::{Bulk, Tie};
 /// Returns the joins in order, as places in `sets`: the second went into the first.
 pub(crate) fn agglomerate(
     ties: &Array2<Tie>,
-    sizes: &[f32],
+    singles: &[Bulk],
     sets: &[Vec<usize>],
     least: usize,
     score: impl Fn(Bulk, Bulk, Tie) -> f32,
@@ -25,11 +25,7 @@ pub(crate) fn agglomerate(
         }
     }
     let mut bulks: Vec<Bulk> = (sets.iter().enumerate())
-        .map(|(a, set)| Bulk {
-            pieces: set.len() as f32,
-            texts: set.iter().map(|&piece| sizes[piece]).sum(),
-            inner: between[[a, a]],
-        })
+        .map(|(a, set)| Bulk::of(set, singles, between[[a, a]]))
         .collect();
     let mut scores = Array2::from_elem((count, count), f32::NEG_INFINITY);
     for a in 0..count {

@@ -2,7 +2,7 @@
 
 use ndarray::Array2;
 
-use crate::linalg::{group_members, row};
+use crate::linalg::{greatest, group_members, row};
 use crate::merging::agglomerate;
 use crate::ties::{Bulk, Clues, Prior, Tie, clues};
 
@@ -30,7 +30,7 @@ pub(crate) struct Home {
 #[derive(Clone)]
 pub(crate) struct Partition {
     pub ties: Array2<Tie>,
-    pub sizes: Vec<f32>,
+    singles: Vec<Bulk>,
     /// Whether any answer or label bears on each piece.
     pub judged: Vec<bool>,
     pub prior: Prior,
@@ -44,9 +44,25 @@ impl Partition {
     /// Every piece in a group of its own.
     pub fn new(ties: Array2<Tie>, sizes: Vec<f32>, judged: Vec<bool>, prior: Prior) -> Self {
         let count = sizes.len();
+        let crowding: Vec<f32> = (ties.outer_iter())
+            .map(|ties| {
+                let cosines: Vec<f32> = ties.iter().map(|tie| tie.cosine).collect();
+                let closest = greatest(&cosines, 6.0_f32 as usize);
+                closest.iter().map(|&piece| cosines[piece]).sum::<f32>() / closest.len() as f32
+            })
+            .collect();
+        let usual = crowding.iter().sum::<f32>() / count as f32;
+        let singles = (sizes.iter().zip(crowding))
+            .map(|(&texts, crowding)| Bulk {
+                pieces: 1.0,
+                texts,
+                crowding: crowding - usual,
+                inner: Tie::default(),
+            })
+            .collect();
         let mut partition = Self {
             ties,
-            sizes,
+            singles,
             judged,
             prior,
             group_of: Vec::new(),
@@ -74,7 +90,7 @@ impl Partition {
     }
 
     pub fn texts(&self, set: &[usize]) -> f32 {
-        set.iter().map(|&piece| self.sizes[piece]).sum()
+        set.iter().map(|&piece| self.singles[piece].texts).sum()
     }
 
     /// Each piece's group, numbered without gaps, and the number of groups.
@@ -96,11 +112,7 @@ impl Partition {
             let ties = row(&self.ties, a);
             set.iter().for_each(|&b| inner += ties[b]);
         }
-        Bulk {
-            pieces: set.len() as f32,
-            texts: self.texts(set),
-            inner,
-        }
+        Bulk::of(set, &self.singles, inner)
     }
 
     /// Every group that `part`, some or all of one group, could be in if it were taken out.
@@ -112,11 +124,7 @@ impl Partition {
                 *sum += tie;
             }
         }
-        let mut bulk = Bulk {
-            pieces: part.len() as f32,
-            texts: self.texts(part),
-            inner: Tie::default(),
-        };
+        let mut bulk = Bulk::of(part, &self.singles, Tie::default());
         for &piece in part {
             bulk.inner += std::mem::take(&mut to_piece[piece]);
         }
@@ -151,7 +159,7 @@ impl Partition {
         let mut sets: Vec<Vec<usize>> = members.iter().map(|&piece| vec![piece]).collect();
         let mut parts = sets.clone();
         let score = |a, b, tie: Tie| self.prior.log_odds(&clues(a, b, tie)) + tie.said;
-        for (a, b) in agglomerate(&self.ties, &self.sizes, &sets, 1, score) {
+        for (a, b) in agglomerate(&self.ties, &self.singles, &sets, 1, score) {
             let absorbed = std::mem::take(&mut sets[b]);
             sets[a].extend(absorbed);
             if 2 * sets[a].len() <= members.len() || sets[a].len() == members.len() {
@@ -226,7 +234,7 @@ impl Partition {
             .iter()
             .map(|&g| self.members[g].clone())
             .collect();
-        for (a, b) in agglomerate(&self.ties, &self.sizes, &sets, least, score) {
+        for (a, b) in agglomerate(&self.ties, &self.singles, &sets, least, score) {
             let absorbed = std::mem::take(&mut sets[b]);
             sets[a].extend(absorbed);
         }
@@ -235,6 +243,25 @@ impl Partition {
             set.iter().for_each(|&piece| group_of[piece] = group);
         }
         self.assign(group_of);
+    }
+
+    /// Moves each group that is probably not a topic of its own to its likeliest larger one, even
+    /// though no single home is likelier than its being alone.
+    pub fn fold_splinters(&mut self) {
+        let mut groups = self.groups();
+        groups.sort_by_key(|&group| self.members[group].len());
+        for group in groups {
+            let part = self.members[group].clone();
+            let mut homes = self.homes(&part);
+            homes.retain(|home| self.members[home.group].len() >= part.len());
+            let elsewhere: f32 = homes.iter().map(|home| home.log_odds.exp()).sum();
+            if elsewhere > 1.5_f32 * (part.len() as f32).powf(1.0_f32) {
+                let best = homes
+                    .iter()
+                    .max_by(|a, b| a.log_odds.total_cmp(&b.log_odds));
+                self.shift(&part, best.map(|home| home.group));
+            }
+        }
     }
 
     /// Merges or splits, where it misplaces the fewest texts, until there are `count` groups or no more pieces.

@@ -4,10 +4,11 @@ use std::collections::HashSet;
 
 use ndarray::Array2;
 
+use crate::anchors::anchor_rows;
 use crate::evidence::{Answer, Evidence, answer_weight};
 use crate::linalg::argmax;
 use crate::partition::{Bond, Partition};
-use crate::survey::{Survey, anchor_rows};
+use crate::survey::Survey;
 
 /// The most pieces that wait for their first question.
 const MAX_FREE: usize = 1000;
@@ -131,8 +132,8 @@ impl Chooser {
             survey.relink();
             self.linked_at = self.answers.len();
         }
-        let free = ((0.4_f32 * anchors.len() as f32) as usize)
-            .max((150.0_f32 as usize).saturating_sub(anchors.len()))
+        let free = ((1.0_f32 * anchors.len() as f32) as usize)
+            .max((250.0_f32 as usize).saturating_sub(anchors.len()))
             .max(wanted)
             .min(MAX_FREE);
         let draft = survey.draft(vectors, &evidence, &anchors, free);
@@ -145,7 +146,7 @@ impl Chooser {
                 .map(|&text| survey.rows[text])
                 .collect(),
             partition: draft.partition,
-            slip: survey.slip.max(0.01_f32),
+            slip: survey.slip.max(0.002_f32),
             pending: Vec::new(),
             expires: self.answers.len() + ((0.25_f32 * self.answers.len() as f32) as usize).max(50),
         };
@@ -241,6 +242,13 @@ impl Agenda {
                 let repeats = waiting.iter().filter(|&&other| other == home.group).count();
                 let discount = 0.6f32.powi(waiting.len() as i32) * 0.2f32.powi(repeats as i32);
                 let stake = texts.min(partition.texts(others)).powf(mpow);
+                let fresh = part.len() == 1 && !partition.judged[part[0]];
+                let chance = if home.said > 0.0 {
+                    chance
+                } else {
+                    chance.min(if fresh { 0.97_f32 } else { 0.75_f32 })
+                };
+                let discount = if fresh { 1.0_f32 * discount } else { discount };
                 let worth = stake * discount * information(chance, self.slip) * chance.powf(ppow);
                 if best.is_none_or(|best| worth > best.worth)
                     && let Some(pieces) = self.closest_unasked(&part, others, asked)

@@ -74,7 +74,7 @@ pub(crate) struct Neighbours(pub Vec<Vec<usize>>);
 impl Neighbours {
     pub fn find(vectors: ArrayView2<f32>) -> Self {
         // In a small corpus, a full neighbourhood would reach across topics.
-        let count = (10.0_f32 as usize).min(vectors.nrows() / 30);
+        let count = (8.0_f32 as usize).min(vectors.nrows() / 30);
         let mut lists = map_dots(vectors, vectors, |text, cosines| {
             let mut near = greatest(cosines, count + 1);
             near.retain(|&other| other != text);

@@ -19,7 +19,7 @@ pub(crate) fn spread(
         chances[[text, topic]] = 1.0;
     }
     let mut topic_of = start.to_vec();
-    let (pull, keep, scale) = (0.15_f32, 0.05_f32, 20.0_f32);
+    let (pull, keep, scale) = (0.1_f32, 0.2_f32, 20.0_f32);
     for _ in 0..2.0_f32 as usize {
         let centres = group_centres(vectors.view(), &topic_of, topics);
         let mut by_centre = dot_rows(vectors.view(), centres.view()) * scale;

@@ -4,20 +4,19 @@ use ndarray::{Array2, ArrayView2, Axis};
 use rand::SeedableRng;
 use rand::rngs::ChaCha8Rng;
 
-use crate::beliefs::{Belief, heed_answers};
-use crate::calibration::{USUAL_SLIP, fit_prior, fit_slip};
-use crate::evidence::{Answer, Evidence, answer_weight};
+use crate::beliefs::{Belief, heed_answers, heed_labels};
+use crate::calibration::{USUAL_SLIP, fit_prior};
+use crate::evidence::Evidence;
 use crate::linalg::{group_centres, map_dots, nearest, normalize_rows, row};
-use crate::partition::{Bond, Partition};
+use crate::partition::Partition;
 use crate::pieces::Pieces;
 use crate::space::{Lens, Neighbours};
 use crate::spread::spread;
+use crate::testimony::{Testimony, name_topics};
 use crate::ties::{Prior, Regression, geometric_ties};
 
 /// The most texts that are compared with each other.
 const MAX_SAMPLE: usize = 15_000;
-/// The most judged texts that get a piece each. Beyond it, answers are added up on pieces.
-const MAX_ANCHORS: usize = 2_000;
 
 /// A bounded sample of the texts, and what has been learnt about it so far.
 pub(crate) struct Survey {
@@ -40,42 +39,9 @@ pub(crate) struct Survey {
 pub(crate) struct Draft {
     pub pieces: Pieces,
     pub partition: Partition,
+    pub piece_of_row: Vec<usize>,
+    label_of_piece: Vec<Option<usize>>,
     regression: Regression,
-}
-
-/// The rows that get a piece each.
-pub(crate) fn anchor_rows(vectors: ArrayView2<f32>, evidence: &Evidence) -> Vec<usize> {
-    let count = vectors.nrows();
-    let cosine = |a: usize, b: usize| vectors.row(a).dot(&vectors.row(b));
-    let mut usual: Vec<f32> = (0..count.min(2000))
-        .map(|a| cosine(a, (a + count / 2) % count))
-        .collect();
-    usual.sort_by(f32::total_cmp);
-    let near = usual[usual.len() * 9 / 10];
-
-    let mut judged: Vec<bool> = (0..count)
-        .map(|row| evidence.label(row).is_some())
-        .collect();
-    let mut telling = judged.clone();
-    for answer in evidence.comparisons() {
-        (judged[answer.a], judged[answer.b]) = (true, true);
-        if answer.same || cosine(answer.a, answer.b) > near {
-            (telling[answer.a], telling[answer.b]) = (true, true);
-        }
-    }
-    let rows_of = |marks: &[bool]| (0..count).filter(|&row| marks[row]).collect::<Vec<_>>();
-    let (judged, telling) = (rows_of(&judged), rows_of(&telling));
-    // Most random pairs say that two distant texts differ, which is not worth two pieces.
-    let anchors = if 2 * telling.len() > judged.len() || judged.len() < 200 {
-        judged
-    } else {
-        telling
-    };
-    if anchors.len() <= MAX_ANCHORS {
-        anchors
-    } else {
-        Vec::new()
-    }
 }
 
 impl Survey {
@@ -143,74 +109,35 @@ impl Survey {
             &mut self.rng,
         );
         let piece_of_row = self.piece_of_rows(vectors, &pieces);
-        let is_anchor = |row: usize| {
-            let piece = piece_of_row[row];
-            piece < pieces.anchored && self.rows[pieces.speakers[piece]] == row
-        };
-        let (mut direct, mut indirect) = (Vec::new(), Vec::new());
-        let mut judged = vec![false; pieces.len()];
-        for answer in evidence.comparisons() {
-            let (a, b) = (piece_of_row[answer.a], piece_of_row[answer.b]);
-            (judged[a], judged[b]) = (true, true);
-            let list = if is_anchor(answer.a) && is_anchor(answer.b) {
-                &mut direct
-            } else {
-                &mut indirect
-            };
-            list.push(Answer {
-                a,
-                b,
-                same: answer.same,
-            });
-        }
+        let anchor_rows: Vec<usize> = anchors.iter().map(|&text| self.rows[text]).collect();
+        let testimony = Testimony::gather(evidence, &piece_of_row, &anchor_rows, pieces.len());
+        let judged = testimony.judged.clone();
 
         let mut speakers = group_centres(self.plain.view(), &pieces.of_text, pieces.len());
-        for (piece, &text) in pieces.speakers.iter().enumerate() {
-            if pieces.anchored > 0 {
-                speakers.row_mut(piece).assign(&self.plain.row(text));
-            }
+        if pieces.anchored > 0 {
+            speakers = self.plain.select(Axis(0), &pieces.speakers);
         }
         let regression = Regression::new(
             speakers.view(),
             (0..pieces.len()).filter(|&piece| judged[piece]).collect(),
         );
-        let ties = geometric_ties(pieces.vectors.view(), speakers.view(), &regression);
-        let mut partition = Partition::new(ties, pieces.sizes.clone(), judged, self.prior);
-        for _ in 0..2 {
-            partition.ties.iter_mut().for_each(|tie| tie.said = 0.0);
-            let weight = answer_weight(self.slip);
-            for answer in &direct {
-                partition.add_said(
-                    answer.a,
-                    answer.b,
-                    if answer.same { weight } else { -weight },
-                );
-            }
-            let (pure, mixed) = (0.8_f32, 0.05_f32);
-            let inside = pure + self.slip * (1.0 - 2.0 * pure);
-            let across = mixed + self.slip * (1.0 - 2.0 * mixed);
-            let (same, different) = (
-                (inside / across).ln(),
-                ((1.0 - inside) / (1.0 - across)).ln(),
-            );
-            for answer in indirect.iter().filter(|answer| answer.a != answer.b) {
-                partition.add_said(
-                    answer.a,
-                    answer.b,
-                    if answer.same { same } else { different },
-                );
-            }
-            partition.assign((0..pieces.len()).collect());
-            partition.settle(Bond::Confirmed);
-            self.prior = fit_prior(&partition);
-            partition.prior = self.prior;
-            if direct.len() > indirect.len() {
-                self.slip = fit_slip(&partition, &direct);
+        let mut ties = geometric_ties(pieces.vectors.view(), speakers.view(), &regression);
+        for (near, &a) in self.neighbours.0.iter().zip(&pieces.of_text) {
+            for b in near.iter().map(|&other| pieces.of_text[other]) {
+                ties[[a, b]].links += 0.5 / near.len() as f32;
+                ties[[b, a]].links += 0.5 / near.len() as f32;
             }
         }
+        let mut partition = Partition::new(ties, pieces.sizes.clone(), judged, self.prior);
+        self.slip = testimony.slip(&partition).unwrap_or(self.slip);
+        testimony.apply(&mut partition, self.slip);
+        self.prior = fit_prior(&partition);
+        partition.prior = self.prior;
         Draft {
             pieces,
             partition,
+            piece_of_row,
+            label_of_piece: testimony.label_of_piece,
             regression,
         }
     }
@@ -250,7 +177,7 @@ impl Survey {
         let trust = (0.1_f32 * (centres + closest))
             .clamp(0.0, 1.0)
             .powf(1.0_f32);
-        let (floor, rw) = (0.01_f32, 1.0_f32);
+        let (floor, rw) = (0.01_f32, 8.0_f32);
         let mut logits = chances.mapv_into(|chance| trust * (chance + floor).ln());
         logits.scaled_add(rw * regression.max(0.0), &predicted);
         let mut sampled: Vec<Belief> = (0..start.len())
@@ -276,6 +203,14 @@ impl Survey {
         for (&row, belief) in self.rows.iter().zip(sampled) {
             beliefs[row] = belief;
         }
+        let labelled = (topic_of_piece.iter().zip(&draft.label_of_piece))
+            .filter_map(|(&topic, label)| Some((topic, (*label)?)));
+        heed_labels(
+            &mut beliefs,
+            &is_held,
+            evidence,
+            &name_topics(labelled, count),
+        );
         let slip = heed_answers(&mut beliefs, &is_held, evidence, self.slip);
         if pieces.anchored == 0 {
             self.slip = slip;

@@ -17,6 +17,8 @@ pub(crate) struct Tie {
     pub cosine: f32,
     /// A kernel that only the closest pairs add much to.
     pub near: f32,
+    /// The links of the neighbour graph that join the two, in texts' worth.
+    pub links: f32,
     /// Minus the precision matrix of a regression on the judged speakers.
     pub pull: f32,
     /// The log-odds of "same" from answers and labels.
@@ -30,6 +32,7 @@ impl Add for Tie {
         Self {
             cosine: self.cosine + other.cosine,
             near: self.near + other.near,
+            links: self.links + other.links,
             pull: self.pull + other.pull,
             said: self.said + other.said,
         }
@@ -47,15 +50,28 @@ impl AddAssign for Tie {
 pub(crate) struct Bulk {
     pub pieces: f32,
     pub texts: f32,
+    /// Summed over the pieces: how close each is to its nearest others.
+    pub crowding: f32,
     /// The set's tie with itself.
     pub inner: Tie,
 }
 
 impl Bulk {
+    pub fn of(set: &[usize], singles: &[Bulk], inner: Tie) -> Self {
+        let sum = |field: fn(&Bulk) -> f32| set.iter().map(|&piece| field(&singles[piece])).sum();
+        Self {
+            pieces: set.len() as f32,
+            texts: sum(|bulk| bulk.texts),
+            crowding: sum(|bulk| bulk.crowding),
+            inner,
+        }
+    }
+
     pub fn joined(self, other: Self, tie: Tie) -> Self {
         Self {
             pieces: self.pieces + other.pieces,
             texts: self.texts + other.texts,
+            crowding: self.crowding + other.crowding,
             inner: self.inner + other.inner + tie + tie,
         }
     }
@@ -70,12 +86,13 @@ impl Bulk {
         Self {
             pieces: self.pieces - part.pieces,
             texts: self.texts - part.texts,
+            crowding: self.crowding - part.crowding,
             inner,
         }
     }
 }
 
-pub(crate) const CLUES: usize = 6;
+pub(crate) const CLUES: usize = 9;
 pub(crate) type Clues = [f32; CLUES];
 
 /// What the vectors suggest about two sets, before any answer between them.
@@ -92,6 +109,9 @@ pub(crate) fn clues(a: Bulk, b: Bulk, tie: Tie) -> Clues {
         predicted.clamp(-1.0, 1.0),
         large.pieces.ln(),
         small.pieces.ln(),
+        (1.0 + 30.0_f32 * tie.links / a.texts.min(b.texts)).ln(),
+        small.crowding / small.pieces,
+        large.crowding / large.pieces,
     ]
 }
 
@@ -101,7 +121,9 @@ pub(crate) struct Prior(pub Clues);
 
 impl Default for Prior {
     fn default() -> Self {
-        Self([-0.5_f32, 6.0_f32, 5.0_f32, 2.0_f32, 0.2_f32, -1.5_f32])
+        Self([
+            0.3_f32, 9.0_f32, 4.0_f32, 1.5_f32, 0.2_f32, -1.0_f32, 0.6_f32, -2.0_f32, -4.0_f32,
+        ])
     }
 }
 
@@ -128,7 +150,7 @@ impl Regression {
     pub fn new(speakers: ArrayView2<f32>, judged: Vec<usize>) -> Self {
         let speakers = speakers.select(Axis(0), &judged);
         let mut gram = kernel(speakers.view(), speakers.view());
-        gram.diag_mut().mapv_inplace(|value| value + 0.3_f32);
+        gram.diag_mut().mapv_inplace(|value| value + 0.1_f32);
         Self {
             judged,
             precision: inverse(gram.view()),
@@ -154,8 +176,8 @@ impl Regression {
 }
 
 fn kernel(a: ArrayView2<f32>, b: ArrayView2<f32>) -> Array2<f32> {
-    let q = 0.3_f32;
-    dot_rows(a, b).mapv_into(|cosine| cosine * (1.0 - q + q * cosine) + 0.1)
+    let q = 2.0_f32;
+    dot_rows(a, b).mapv_into(|cosine| (q * (cosine - 1.0)).exp())
 }
 
 /// The ties between all pieces, with nothing said yet.

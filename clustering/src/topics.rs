@@ -1,12 +1,18 @@
 //! Topics from answers and partial labels.
 
+use std::cmp::Reverse;
+
 use ndarray::ArrayView2;
 
+use crate::anchors::anchor_rows;
+use crate::beliefs::Belief;
+use crate::consensus::{regroup, tally};
 use crate::evidence::Evidence;
 pub use crate::head::{LinearHead, teach};
 use crate::linalg::group_members;
 use crate::partition::Bond;
-use crate::survey::{Survey, anchor_rows};
+use crate::survey::Survey;
+use crate::testimony::name_topics;
 
 pub const MAX_TOPICS: usize = 1000;
 
@@ -60,62 +66,113 @@ pub fn group(
     }
     let anchors = anchor_rows(vectors, evidence);
     let mut survey = Survey::new(vectors, &anchors, options.seed);
-    let free = if anchors.is_empty() {
-        300.0_f32 as usize
-    } else {
-        (200.0_f32 as usize).saturating_sub(anchors.len())
-    };
-    let free = free
-        .min(texts.div_ceil(5))
-        .max((2 * options.num_topics.unwrap_or(0)).saturating_sub(anchors.len()));
+    let mut votes: Vec<Vec<usize>> = Vec::new();
     let mut beliefs = Vec::new();
-    for round in 0..4.0_f32 as usize {
-        if round > 0 {
+    let mut found = options.num_topics.unwrap_or(0);
+    // Without anchors the result depends on where the pieces happen to be cut, so several cuts vote.
+    let rounds = 3.0_f32 as usize
+        + if anchors.is_empty() {
+            6.0_f32 as usize
+        } else {
+            0
+        };
+    for round in 1..=rounds {
+        if round > 1 {
             survey.refit(&beliefs);
         }
-        if round == 2 && 1.0_f32 > 0.0 {
+        if round == 3.0_f32 as usize {
             survey.relink();
         }
+        let free = free_pieces(texts, evidence, anchors.len(), found, options);
         let draft = survey.draft(vectors, evidence, &anchors, free);
         let mut topics = draft.partition.clone();
-        topics.settle(Bond::Likely);
-        topics.resize(
-            options
-                .num_topics
-                .unwrap_or(topics.groups().len().min(MAX_TOPICS)),
-        );
+        let deciding = round == rounds && !votes.is_empty();
+        if deciding {
+            regroup(&mut topics, &draft.piece_of_row, &votes);
+        } else {
+            topics.settle(Bond::Likely);
+            topics.fold_splinters();
+        }
+        found = options
+            .num_topics
+            .unwrap_or(topics.groups().len().min(MAX_TOPICS));
+        topics.resize(found);
         beliefs = survey.place(vectors, evidence, &draft, &topics);
+        let vote: Vec<usize> = beliefs.iter().map(|belief| belief.best().0).collect();
+        if deciding {
+            beliefs = tally(&vote, found, &votes);
+        } else if round >= 3.0_f32 as usize {
+            votes.push(vote);
+        }
     }
+    let wrong_share = if evidence.answers.is_empty() {
+        0.0
+    } else {
+        survey.slip
+    };
+    Ok(conclude(&beliefs, evidence, &anchors, options, wrong_share))
+}
 
-    let (mut of_text, sure): (Vec<usize>, Vec<f32>) =
-        beliefs.iter().map(|belief| belief.best()).unzip();
+/// How many pieces to cut besides the anchors', if there seem to be `topics` topics.
+fn free_pieces(
+    texts: usize,
+    evidence: &Evidence,
+    anchors: usize,
+    topics: usize,
+    options: &Options,
+) -> usize {
+    let least = 200.0_f32 as usize;
+    let wanted = if anchors == 0 {
+        // Finer pieces are purer, but it takes "same" answers to join them up again.
+        let same = evidence.comparisons().filter(|answer| answer.same).count();
+        (5.0_f32 as usize * topics).clamp(least, (least + same).min(2 * MAX_TOPICS))
+    } else if evidence.labels.iter().any(Option::is_some) {
+        // Labels may leave whole topics out, however many there are.
+        least
+    } else {
+        least.saturating_sub(anchors).max(0.0_f32 as usize)
+    };
+    let to_split = (2 * options.num_topics.unwrap_or(1)).saturating_sub(anchors);
+    wanted.min(texts / 5).max(to_split)
+}
+
+fn conclude(
+    beliefs: &[Belief],
+    evidence: &Evidence,
+    anchors: &[usize],
+    options: &Options,
+    wrong_share: f32,
+) -> Grouping {
+    let (mut of_text, sure): (Vec<usize>, Vec<f32>) = beliefs.iter().map(Belief::best).unzip();
     let mut members = group_members(&of_text, MAX_TOPICS);
     members.retain(|rows| !rows.is_empty());
     for rows in &mut members {
         rows.sort_by(|&a, &b| sure[b].total_cmp(&sure[a]));
     }
-    members.sort_by_key(|rows| std::cmp::Reverse(rows.len()));
+    members.sort_by_key(|rows| Reverse(rows.len()));
     // A topic can lose all its texts to others, and identical vectors cannot be cut apart.
     while members.len() < options.num_topics.unwrap_or(0) {
         let half = members[0].len() / 2;
         let doubtful = members[0].split_off(half);
         members.push(doubtful);
-        members.sort_by_key(|rows| std::cmp::Reverse(rows.len()));
+        members.sort_by_key(|rows| Reverse(rows.len()));
     }
-    let mut weight = vec![0.0; texts];
-    let keep = 0.8_f32;
+    let mut weight = vec![0.0; beliefs.len()];
+    let keep = 0.9_f32;
     for (topic, rows) in members.iter().enumerate() {
         for (rank, &row) in rows.iter().enumerate() {
             of_text[row] = topic;
             weight[row] = f32::from((rank as f32) < keep * rows.len() as f32);
         }
     }
-    anchors.iter().for_each(|&row| weight[row] *= 3.0_f32);
-    Ok(Grouping {
+    anchors.iter().for_each(|&row| weight[row] = 3.0_f32);
+    let labelled = (0..of_text.len()).filter_map(|row| Some((of_text[row], evidence.label(row)?)));
+    let label_of_topic = name_topics(labelled, members.len());
+    Grouping {
         count: members.len(),
         of_text,
         weight,
-        label_of_topic: vec![None; members.len()],
-        wrong_share: survey.slip,
-    })
+        label_of_topic,
+        wrong_share,
+    }
 }

@@ -1,0 +1,59 @@
+//! What several groupings of the same rows agree on.
+
+use ndarray::Array2;
+use rayon::prelude::*;
+
+use crate::beliefs::Belief;
+use crate::linalg::{dot_rows, row, row_mut, scale_to_sum_one};
+use crate::partition::{Bond, Partition};
+
+/// Regroups the pieces so that those which the `votes` usually put together are together.
+/// Each vote is a topic for every row.
+pub(crate) fn regroup(partition: &mut Partition, piece_of_row: &[usize], votes: &[Vec<usize>]) {
+    let pieces = partition.group_of.len();
+    let mut together = Array2::<f32>::zeros((pieces, pieces));
+    for vote in votes {
+        let shares = shares(piece_of_row, pieces, vote, topic_count(vote));
+        together += &dot_rows(shares.view(), shares.view());
+    }
+    let (weight, enough) = (30.0_f32, 0.45_f32);
+    partition.ties.zip_mut_with(&together, |tie, together| {
+        tie.said = weight * (together / votes.len() as f32 - enough);
+    });
+    partition.assign((0..pieces).collect());
+    partition.settle(Bond::Likely);
+}
+
+/// Each row's belief among `count` topics: every vote's topics are translated by their overlap with `start`.
+pub(crate) fn tally(start: &[usize], count: usize, votes: &[Vec<usize>]) -> Vec<Belief> {
+    let translations: Vec<_> = votes
+        .iter()
+        .map(|vote| shares(vote, topic_count(vote), start, count))
+        .collect();
+    let believe = |text: usize| {
+        let mut support = vec![1e-3; count];
+        support[start[text]] += 1.0_f32;
+        for (vote, translation) in votes.iter().zip(&translations) {
+            support
+                .iter_mut()
+                .zip(row(translation, vote[text]))
+                .for_each(|(sum, share)| *sum += share);
+        }
+        Belief::from_odds(&support)
+    };
+    (0..start.len()).into_par_iter().map(believe).collect()
+}
+
+fn topic_count(vote: &[usize]) -> usize {
+    vote.iter().max().map_or(0, |last| last + 1)
+}
+
+/// For each group of `from`, the share of its rows in each group of `to`.
+fn shares(from: &[usize], from_count: usize, to: &[usize], to_count: usize) -> Array2<f32> {
+    let mut table = Array2::zeros((from_count, to_count));
+    from.iter()
+        .zip(to)
+        .for_each(|(&a, &b)| table[[a, b]] += 1.0);
+    (0..from_count).for_each(|group| scale_to_sum_one(row_mut(&mut table, group)));
+    table
+}

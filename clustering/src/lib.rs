@@ -8,8 +8,10 @@ pub mod phrases;
 pub mod questions;
 pub mod topics;
 
+mod anchors;
 mod beliefs;
 mod calibration;
+mod consensus;
 mod head;
 mod merging;
 mod partition;
@@ -17,4 +19,5 @@ mod pieces;
 mod space;
 mod spread;
 mod survey;
+mod testimony;
 mod ties;

@@ -44,12 +44,12 @@ def check(folder: Path, device: str) -> None:
             print(f"{measure.__name__} in {precision}: relative error {error:.1e}")
             assert error < bound
 
-    with_dropout = ("--recipe", "cc-top", "--loss", "mcl", "--head-size", 8, "--epochs", 10, "--batch", 64)
+    with_dropout = ("--recipe", "cc-top", "--epochs", 20, "--batch", 64)
     for recipe in ((), with_dropout):
         launcher(folder)(*train, *recipe, "--learning-rate", 1e-3, "--device", device)
-        accuracy = launcher(folder).json("eval", model, TICKETS, "--label-column", "label", "--device", device)["acc"]
-        print(f"{'cc-top' if recipe else 'default'} recipe: ACC {accuracy:.2f}")
-        assert accuracy > 0.7
+        nmi = launcher(folder).json("eval", model, TICKETS, "--label-column", "label", "--device", device)["nmi"]
+        print(f"{'cc-top' if recipe else 'default'} recipe: NMI {nmi:.2f}")
+        assert nmi > 0.5
 
 
 def main() -> None:

@@ -1,6 +1,9 @@
-//! Numbers for names, in order of first appearance. Letter case does not make another name.
+//! Numbers for names, in order of first appearance. Neither letter case nor the way that
+//! Unicode spells a letter makes another name.
 
 use std::collections::HashMap;
+
+use unicode_normalization::UnicodeNormalization;
 
 #[derive(Default)]
 pub struct Names {
@@ -10,9 +13,12 @@ pub struct Names {
 
 impl Names {
     pub fn number(&mut self, name: &str) -> usize {
-        *self.numbers.entry(name.to_lowercase()).or_insert_with(|| {
-            self.names.push(name.into());
-            self.names.len() - 1
-        })
+        *self
+            .numbers
+            .entry(name.nfkc().flat_map(char::to_lowercase).collect())
+            .or_insert_with(|| {
+                self.names.push(name.into());
+                self.names.len() - 1
+            })
     }
 }

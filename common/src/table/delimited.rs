@@ -23,13 +23,6 @@ pub(super) fn read(
         .read_to_end(&mut start)
         .map_err(Fault::unreadable)?;
     let preview = String::from_utf8_lossy(&start).into_owned();
-    if preview.contains('\0') {
-        return Err(Fault {
-            line: None,
-            message: "it is not text".into(),
-            hint: "give the file its format's extension, or name its --encoding",
-        });
-    }
     // Of equally good separators the last wins.
     let candidates = [b'|', b';', b',', b'\t', usual]
         .into_iter()
@@ -42,9 +35,15 @@ pub(super) fn read(
             let header = &first[position].cells;
             Some(((is_header(header), header.len()), separator, position))
         });
-    let (separator, position) = candidates
-        .max_by_key(|candidate| candidate.0)
-        .map_or((usual, 0), |best| (best.1, best.2));
+    let best = candidates.max_by_key(|candidate| candidate.0);
+    let ((matches, _), separator, position) = best.unwrap_or(((false, 0), usual, 0));
+    if !matches && preview.contains('\0') {
+        return Err(Fault {
+            line: None,
+            message: "it is not text".into(),
+            hint: "give the file its format's extension, or name its --encoding",
+        });
+    }
     let mut rows = rows(Cursor::new(start).chain(reader), separator).skip(position);
     let header = rows.next().transpose()?.filter(|row| !row.is_blank());
     Ok((

@@ -148,7 +148,14 @@ fn the_token_budget_changes_no_loss() {
 
 #[test]
 fn each_tensors_gradient_is_the_slope_of_the_loss() {
+    // One after the other, since dropout draws from a generator that the process shares.
+    assert_gradients_are_slopes(0.0);
+    assert_gradients_are_slopes(0.2);
+}
+
+fn assert_gradients_are_slopes(dropout: f64) {
     let mut trainer = trainer(1000, Precision::Float32);
+    trainer.course.schedule.dropout = dropout;
     for tensor in 0..trainer.checkpoint.tensors.len() {
         trainer.sum_gradients(0, &mut Alone).unwrap();
         let gradient = trainer.parameters.gradient_sums().0[tensor].copy();
@@ -160,7 +167,7 @@ fn each_tensors_gradient_is_the_slope_of_the_loss() {
         let (ahead, behind, _) = (loss_after(5e-3), loss_after(-1e-2), loss_after(5e-3));
         assert!(
             ((ahead - behind) / 1e-2 / slope - 1.0).abs() < 0.02,
-            "tensor {tensor}"
+            "tensor {tensor}, dropout {dropout}"
         );
     }
 }

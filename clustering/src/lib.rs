@@ -1,6 +1,7 @@
 //! Arrays in, decisions out: topics from answers, and the questions worth asking.
 
 pub mod evidence;
+pub mod implied;
 pub mod kmeans;
 pub mod linalg;
 pub mod metrics;

@@ -38,6 +38,7 @@ impl Workshop {
             examples: (0..steps * schedule.batch as u64).map(pair).collect(),
             loss: Loss::Shape,
             schedule: schedule.clone(),
+            steps,
             seed: 0,
             token_budget: schedule
                 .token_budget

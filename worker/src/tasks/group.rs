@@ -34,11 +34,7 @@ impl Workshop {
         }
 
         let lesson: Lesson = self.get_json(grouping.lesson)?;
-        let answers: Vec<Answer> = lesson
-            .answers
-            .iter()
-            .map(|&(a, b, same)| Answer { a, b, same })
-            .collect();
+        let answers = answers(&lesson);
         let evidence = Evidence {
             answers: &answers,
             labels: &lesson.labels,
@@ -99,4 +95,12 @@ fn centres(vectors: ArrayView2<f32>, findings: &Findings) -> Array2<f32> {
     }
     normalize_rows(&mut centres);
     centres
+}
+
+pub(super) fn answers(lesson: &Lesson) -> Vec<Answer> {
+    lesson
+        .answers
+        .iter()
+        .map(|&(a, b, same)| Answer { a, b, same })
+        .collect()
 }

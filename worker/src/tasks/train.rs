@@ -3,16 +3,20 @@
 use std::time::{Duration, Instant};
 
 use anyhow::{Result, ensure};
+use cctop_clustering::evidence::Answer;
+use cctop_clustering::implied::implied_answers;
 use cctop_common::lesson::{Findings, Lesson};
 use cctop_common::model::HeadKind;
 use cctop_common::task::{HEAD, Objective, Output, Training, WEIGHTS};
 use cctop_proto::Progress;
 
+use super::group::answers;
 use super::{OnProgress, Workshop};
 use crate::head::Head;
 use crate::training::{Alone, Course, Example, Loss, Trainer};
 
 const REPORT_INTERVAL: Duration = Duration::from_millis(100);
+const MOST_IMPLIED_ANSWERS: usize = 20_000;
 
 impl Workshop {
     pub(super) fn train(&self, training: &Training, on_progress: OnProgress) -> Result<Output> {
@@ -20,13 +24,32 @@ impl Workshop {
             encoder, schedule, ..
         } = training;
         let (checkpoint, tokenizer) = self.open(encoder)?;
-        let (examples, loss) = self.examples(training)?;
+        let lesson: Lesson = self.get_json(training.lesson)?;
+        let (mut examples, loss) = self.examples(training, &lesson)?;
         ensure!(!examples.is_empty(), "there is nothing to train on");
+        let steps = schedule.steps(examples.len());
+        if training.objective == Objective::Shape {
+            // Where the schedule would repeat answers, it gets what follows from them instead.
+            let room = (steps as usize)
+                .saturating_mul(schedule.batch.min(examples.len()))
+                .min(MOST_IMPLIED_ANSWERS);
+            let implied = implied_answers(
+                &answers(&lesson),
+                room.saturating_sub(examples.len().next_multiple_of(schedule.batch)),
+                training.seed,
+            );
+            examples.extend(
+                implied
+                    .into_iter()
+                    .map(|Answer { a, b, same }| Example::Pair { a, b, same }),
+            );
+        }
         let course = Course {
             tokens: self.tokens(&tokenizer, &training.shards)?,
             examples,
             loss,
             schedule: schedule.clone(),
+            steps,
             seed: training.seed,
             token_budget: schedule
                 .token_budget
@@ -39,8 +62,8 @@ impl Workshop {
             self.hardware.arithmetic(training.precision),
         );
 
-        let mut reporter = Reporter::new(trainer.steps(), on_progress);
-        for step in 0..trainer.steps() {
+        let mut reporter = Reporter::new(steps, on_progress);
+        for step in 0..steps {
             reporter.after(step, trainer.step(step, &mut Alone)?.mean_loss);
         }
 
@@ -52,8 +75,7 @@ impl Workshop {
         })
     }
 
-    fn examples(&self, training: &Training) -> Result<(Vec<Example>, Loss)> {
-        let lesson: Lesson = self.get_json(training.lesson)?;
+    fn examples(&self, training: &Training, lesson: &Lesson) -> Result<(Vec<Example>, Loss)> {
         let width = training.encoder.architecture.width;
         let pairs = || {
             lesson

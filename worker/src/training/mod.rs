@@ -56,6 +56,7 @@ pub struct Course {
     pub examples: Vec<Example>,
     pub loss: Loss,
     pub schedule: Schedule,
+    pub steps: u64,
     pub seed: u64,
     pub token_budget: usize,
 }
@@ -118,10 +119,6 @@ impl Trainer {
         }
     }
 
-    pub fn steps(&self) -> u64 {
-        self.course.schedule.steps(self.course.examples.len())
-    }
-
     pub fn step(&mut self, step: u64, group: &mut dyn Group) -> Result<StepReport> {
         let (batch_size, tokens) = self.sum_gradients(step, group)?;
         let [loss_sum, squared_norm] = to_vec(&self.parameters.loss_and_squared_norm())[..] else {
@@ -140,7 +137,7 @@ impl Trainer {
         let clipped = schedule
             .clip_norm
             .map_or(0.0, |limit| f64::from(squared_norm).sqrt() / limit);
-        let rate = schedule.rate(step, self.steps());
+        let rate = schedule.rate(step, self.course.steps);
         self.parameters
             .adamw(step, rate, clipped.max(batch_size as f64), schedule);
         self.unused_words_factor *= 1.0 - rate * schedule.weight_decay;

@@ -43,6 +43,7 @@ fn trainer(token_budget: usize, precision: Precision) -> Trainer {
             batch: 8,
             ..Schedule::shape(&architecture)
         },
+        steps: 50,
         seed: 0,
         token_budget,
     };

@@ -4,6 +4,7 @@ mod commands;
 mod encoders;
 mod estimate;
 mod exit;
+mod hub;
 mod interrupt;
 mod labels;
 mod local;

@@ -42,9 +42,16 @@ pub struct Args {
     hardware: Hardware,
 }
 
-pub fn run(args: Args) -> Result<()> {
+pub fn run(mut args: Args) -> Result<()> {
+    let (has_pairs, has_labels) = (!args.pairs.is_empty(), args.source.columns.label.is_some());
+    args.learning.check(has_pairs, has_labels)?;
+    if args.learning.tunes_encoder() && !has_pairs && !has_labels {
+        eprintln!(
+            "With no answers or labels to tune on, this is a first map on the frozen encoder."
+        );
+        args.learning.frozen = true;
+    }
     let learning = &args.learning;
-    learning.check(!args.pairs.is_empty(), args.source.columns.label.is_some())?;
     let output = OutputModel::open(&args.output, args.force)?;
     let mut corpus = Corpus::read(&args.source)?;
     material::announce(&corpus);

@@ -42,7 +42,7 @@ enum Sink {
 
 enum Stream {
     Plain(Out),
-    Gzipped(GzEncoder<Out>),
+    Gzipped(Box<GzEncoder<Out>>),
 }
 
 impl Column {
@@ -63,7 +63,7 @@ impl TableWriter {
         let (format, gzipped) = Format::of(name);
         let stream = |out| {
             if gzipped {
-                Stream::Gzipped(GzEncoder::new(out, flate2::Compression::fast()))
+                Stream::Gzipped(GzEncoder::new(out, flate2::Compression::fast()).into())
             } else {
                 Stream::Plain(out)
             }

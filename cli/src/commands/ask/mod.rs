@@ -84,6 +84,9 @@ pub fn run(mut args: Args) -> Result<()> {
 /// The first file is where answers will go, so it need not have any yet.
 fn answers_so_far(args: &Args, corpus: &mut Corpus) -> Result<Vec<Pair>> {
     let is_new = !args.pairs[0].metadata().is_ok_and(|file| file.len() > 0);
+    if is_new {
+        eprintln!("`{}` holds no answers yet.", args.pairs[0].display());
+    }
     material::read_answers(&args.pairs[usize::from(is_new)..], &args.source, corpus)
 }
 

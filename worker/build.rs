@@ -1,9 +1,8 @@
-use std::env;
 use std::path::PathBuf;
+use std::process::Command;
 
 fn main() {
-    let libraries =
-        PathBuf::from(env::var("DEP_TCH_LIBTORCH_LIB").expect("torch-sys found libtorch"));
+    let libraries = torch_folder().join("lib");
     let mut bridge = cc::Build::new();
     bridge.cpp(true).std("c++17").warnings(false).opt_level(1);
     bridge
@@ -22,6 +21,25 @@ fn main() {
     bridge.compile("bridge");
 
     println!("cargo::rerun-if-changed=bridge");
+    // An installer builds against a torch that it then deletes, and torch-sys keeps pointing there.
+    println!("cargo::rerun-if-changed={}", libraries.display());
+    println!("cargo::rustc-link-search=native={}", libraries.display());
     println!("cargo::rustc-link-arg=-Wl,-rpath,{}", libraries.display());
     println!("cargo::metadata=torch_lib={}", libraries.display());
+}
+
+/// The torch package of the first Python on PATH, which is also the one that torch-sys takes.
+fn torch_folder() -> PathBuf {
+    let script = "import importlib.util as u; print(u.find_spec('torch').submodule_search_locations[0], end='')";
+    let found = Command::new("python3")
+        .args(["-c", script])
+        .output()
+        .expect("python3 is on PATH");
+    assert!(
+        found.status.success(),
+        "python3 has no torch: run `make build`, or activate .venv"
+    );
+    String::from_utf8(found.stdout)
+        .expect("the path is UTF-8")
+        .into()
 }

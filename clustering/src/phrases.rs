@@ -76,10 +76,15 @@ fn best_phrases(texts: &[&str], lift: &HashMap<&str, f64>, wanted: usize) -> Vec
         .filter(|&(_, count)| count > 1.0 || texts.len() < 3);
     let mut scored: Vec<(f64, &str)> = repeated
         .map(|(phrase, count)| {
-            let lifts = bare_words(phrase)
-                .into_iter()
-                .filter_map(|word| lift.get(word));
-            (count * lifts.map(|lift| lift.ln()).sum::<f64>(), phrase)
+            let worth = |word: &str| Some(lift.get(word)?.ln() * substance(word));
+            (
+                count
+                    * bare_words(phrase)
+                        .into_iter()
+                        .filter_map(worth)
+                        .sum::<f64>(),
+                phrase,
+            )
         })
         .collect();
     scored.sort_by(|a, b| b.0.total_cmp(&a.0).then(a.1.cmp(b.1)));
@@ -98,6 +103,11 @@ fn best_phrases(texts: &[&str], lift: &HashMap<&str, f64>, wanted: usize) -> Vec
         .take(wanted)
         .map(|(_, phrase)| phrase.to_owned())
         .collect()
+}
+
+/// The shortest words are mostly grammar, in any language.
+fn substance(word: &str) -> f64 {
+    (word.len().min(4) as f64 / 4.0).powi(2)
 }
 
 /// In how many texts each of their parts occurs.

@@ -12,6 +12,7 @@ const SHORTLIST: usize = 8;
 const LABEL_ODDS: f32 = 500.0;
 const SWEEPS: usize = 5;
 
+/// A text's chance of each of its likeliest topics.
 #[derive(Clone, Copy, Default)]
 pub(crate) struct Belief {
     topics: [u16; SHORTLIST],
@@ -32,6 +33,7 @@ impl Belief {
         belief
     }
 
+    /// The shortlist from positive odds for every topic.
     pub fn from_odds(odds: &[f32]) -> Self {
         let mut belief = Self::default();
         for (place, topic) in greatest(odds, SHORTLIST).into_iter().enumerate() {
@@ -41,10 +43,13 @@ impl Belief {
         belief
     }
 
-    /// The likeliest topic, and its chance.
-    pub fn best(&self) -> (usize, f32) {
-        let place = argmax(&self.chances);
-        (usize::from(self.topics[place]), self.chances[place])
+    pub fn topic(&self) -> usize {
+        usize::from(self.topics[argmax(&self.chances)])
+    }
+
+    /// The chance of the likeliest topic.
+    pub fn certainty(&self) -> f32 {
+        self.chances[argmax(&self.chances)]
     }
 
     fn chance(&self, topic: u16) -> f32 {

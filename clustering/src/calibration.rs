@@ -7,7 +7,7 @@ use ndarray::{Array1, Array2, aview1};
 use crate::evidence::Answer;
 use crate::linalg::{inverse, softmax};
 use crate::partition::{Home, Partition};
-use crate::ties::{CLUES, Clues, Prior};
+use crate::prior::{CLUES, Prior};
 
 /// The share of wrong answers that is assumed until the answers show another.
 pub(crate) const USUAL_SLIP: f32 = 0.03;
@@ -18,16 +18,16 @@ const RIVALS: usize = 40;
 
 /// The prior under which each piece's answers are likeliest, given the groups of all the others.
 /// This holds however the questions were chosen, and counts homes that nobody asked about as open.
-pub(crate) fn fit_prior(partition: &Partition) -> Prior {
-    let cases: Vec<Vec<Home>> = (partition.groups().into_iter())
-        .flat_map(|group| partition.parts(group))
-        .filter(|part| part.iter().any(|&piece| partition.judged[piece]))
-        .map(|part| {
-            let mut homes = partition.homes(&part);
+pub(crate) fn fit_prior(partition: &Partition, label_of_piece: &[Option<usize>]) -> Prior {
+    let cases: Vec<Vec<Home>> = (0..partition.judged.len())
+        .filter(|&piece| partition.judged[piece])
+        .map(|piece| {
+            let mut homes = partition.homes(&[piece]);
             homes.retain(|home| partition.is_judged(home.group));
             let rank = |home: &Home| home.log_odds - home.said.min(0.0);
             homes.sort_by(|a, b| rank(b).total_cmp(&rank(a)));
             homes.truncate(RIVALS);
+            // The last home is a topic of its own.
             homes.push(Home {
                 group: usize::MAX,
                 clues: [0.0; CLUES],
@@ -38,9 +38,7 @@ pub(crate) fn fit_prior(partition: &Partition) -> Prior {
         })
         .collect();
     let usual = Prior::default();
-    let leeway: Clues = [
-        1.0_f32, 3.0_f32, 3.0_f32, 2.0_f32, 0.4_f32, 0.5_f32, 0.5_f32, 4.0_f32, 4.0_f32,
-    ];
+    let leeway = Prior::leeway();
     let stiffness = aview1(&leeway).mapv(|leeway| leeway.powi(-2));
     let mut prior = partition.prior;
     for _ in 0..12 {
@@ -57,7 +55,12 @@ pub(crate) fn fit_prior(partition: &Partition) -> Prior {
             .zip(&step)
             .for_each(|(weight, step)| *weight += step / reach);
     }
-    prior
+    // Labelled pieces always have a class, which says nothing of how many topics lack a label.
+    if 2 * label_of_piece.iter().flatten().count() > cases.len() {
+        prior.open_to_new_topics()
+    } else {
+        prior
+    }
 }
 
 /// One piece's share of the gradient, and of the Fisher information that bounds the curvature.
@@ -113,10 +116,7 @@ pub(crate) fn fit_slip(partition: &Partition, answers: &[Answer]) -> f32 {
         }
     }
     let repeated: usize = partings.values().filter(|&&count| count > 1).sum();
-    slip_from(
-        1.0_f32 * wrong as f32,
-        wrong + repeated + links_in_cycles(&links),
-    )
+    slip_from(wrong as f32, wrong + repeated + links_in_cycles(&links))
 }
 
 /// How many links lie on a cycle. Each piece lists the other ends of its links.

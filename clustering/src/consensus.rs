@@ -4,8 +4,13 @@ use ndarray::Array2;
 use rayon::prelude::*;
 
 use crate::beliefs::Belief;
-use crate::linalg::{dot_rows, row, row_mut, scale_to_sum_one};
+use crate::linalg::{dot_rows, normalize_rows, row, row_mut, scale_to_sum_one};
 use crate::partition::{Bond, Partition};
+
+/// Two pieces attract if more than this share of the votes put them together, and repel if fewer.
+const ENOUGH: f32 = 0.45;
+/// The log-odds of a unanimous vote over none, so high that the vectors only break ties.
+const WEIGHT: f32 = 30.0;
 
 /// Regroups the pieces so that those which the `votes` usually put together are together.
 /// Each vote is a topic for every row.
@@ -13,15 +18,19 @@ pub(crate) fn regroup(partition: &mut Partition, piece_of_row: &[usize], votes: 
     let pieces = partition.group_of.len();
     let mut together = Array2::<f32>::zeros((pieces, pieces));
     for vote in votes {
-        let shares = shares(piece_of_row, pieces, vote, topic_count(vote));
+        let mut shares = shares(piece_of_row, pieces, vote, topic_count(vote));
+        normalize_rows(&mut shares);
         together += &dot_rows(shares.view(), shares.view());
     }
-    let (weight, enough) = (30.0_f32, 0.45_f32);
     partition.ties.zip_mut_with(&together, |tie, together| {
-        tie.said = weight * (together / votes.len() as f32 - enough);
+        tie.said = WEIGHT * (together / votes.len() as f32 - ENOUGH);
     });
     partition.assign((0..pieces).collect());
     partition.settle(Bond::Likely);
+    // Pieces that change sides from vote to vote agree with nothing, but are no topics.
+    let mut counts: Vec<usize> = votes.iter().map(|vote| topic_count(vote)).collect();
+    counts.sort_unstable();
+    partition.resize(partition.groups().len().min(counts[counts.len() / 2]));
 }
 
 /// Each row's belief among `count` topics: every vote's topics are translated by their overlap with `start`.
@@ -32,7 +41,7 @@ pub(crate) fn tally(start: &[usize], count: usize, votes: &[Vec<usize>]) -> Vec<
         .collect();
     let believe = |text: usize| {
         let mut support = vec![1e-3; count];
-        support[start[text]] += 1.0_f32;
+        support[start[text]] += 1.0;
         for (vote, translation) in votes.iter().zip(&translations) {
             support
                 .iter_mut()

@@ -22,6 +22,10 @@ impl Evidence<'_> {
         self.labels.get(row).copied().flatten()
     }
 
+    pub(crate) fn same_count(&self) -> usize {
+        self.comparisons().filter(|answer| answer.same).count()
+    }
+
     /// The answers that compare two different rows.
     pub(crate) fn comparisons(&self) -> impl Iterator<Item = &Answer> {
         self.answers.iter().filter(|answer| answer.a != answer.b)

@@ -2,11 +2,15 @@
 
 use ndarray::Array2;
 
-use crate::linalg::{greatest, group_members, row};
+use crate::linalg::{group_members, row};
 use crate::merging::agglomerate;
-use crate::ties::{Bulk, Clues, Prior, Tie, clues};
+use crate::pieces::Pieces;
+use crate::prior::{Clues, Prior, clues, k_means_change};
+use crate::ties::{Bulk, Tie};
 
 const MAX_SWEEPS: usize = 4;
+/// The log-odds that a factor of e in texts is worth, when the number of groups is forced.
+const STAKE: f32 = 2.0;
 
 /// What it takes for two sets of pieces to share a group.
 #[derive(Clone, Copy, PartialEq)]
@@ -34,6 +38,8 @@ pub(crate) struct Partition {
     /// Whether any answer or label bears on each piece.
     pub judged: Vec<bool>,
     pub prior: Prior,
+    /// If set, the odds of a merger are this, less its loss in the k-means objective.
+    pub price: Option<f32>,
     pub group_of: Vec<usize>,
     /// One slot for each piece, so most are empty.
     pub members: Vec<Vec<usize>>,
@@ -42,34 +48,18 @@ pub(crate) struct Partition {
 
 impl Partition {
     /// Every piece in a group of its own.
-    pub fn new(ties: Array2<Tie>, sizes: Vec<f32>, judged: Vec<bool>, prior: Prior) -> Self {
-        let count = sizes.len();
-        let crowding: Vec<f32> = (ties.outer_iter())
-            .map(|ties| {
-                let cosines: Vec<f32> = ties.iter().map(|tie| tie.cosine).collect();
-                let closest = greatest(&cosines, 6.0_f32 as usize);
-                closest.iter().map(|&piece| cosines[piece]).sum::<f32>() / closest.len() as f32
-            })
-            .collect();
-        let usual = crowding.iter().sum::<f32>() / count as f32;
-        let singles = (sizes.iter().zip(crowding))
-            .map(|(&texts, crowding)| Bulk {
-                pieces: 1.0,
-                texts,
-                crowding: crowding - usual,
-                inner: Tie::default(),
-            })
-            .collect();
+    pub fn new(ties: Array2<Tie>, pieces: &Pieces, judged: Vec<bool>, prior: Prior) -> Self {
         let mut partition = Self {
             ties,
-            singles,
+            singles: Bulk::singles(pieces),
+            price: None,
             judged,
             prior,
             group_of: Vec::new(),
             members: Vec::new(),
             bulks: Vec::new(),
         };
-        partition.assign((0..count).collect());
+        partition.assign((0..pieces.len()).collect());
         partition
     }
 
@@ -106,6 +96,17 @@ impl Partition {
         (self.judged[a], self.judged[b]) = (true, true);
     }
 
+    /// That two sets are one topic.
+    fn log_odds(&self, a: Bulk, b: Bulk, tie: Tie) -> f32 {
+        tie.said
+            + match self.price {
+                None => self.prior.log_odds(&clues(a, b, tie)),
+                Some(price) => {
+                    price + self.prior.cosine_weight().max(2.0) * k_means_change(a, b, tie)
+                }
+            }
+    }
+
     fn bulk(&self, set: &[usize]) -> Bulk {
         let mut inner = Tie::default();
         for &a in set {
@@ -124,10 +125,10 @@ impl Partition {
                 *sum += tie;
             }
         }
-        let mut bulk = Bulk::of(part, &self.singles, Tie::default());
-        for &piece in part {
-            bulk.inner += std::mem::take(&mut to_piece[piece]);
-        }
+        let inner = part.iter().fold(Tie::default(), |sum, &piece| {
+            sum + std::mem::take(&mut to_piece[piece])
+        });
+        let bulk = Bulk::of(part, &self.singles, inner);
         let mut homes = Vec::new();
         for (group, members) in self.members.iter().enumerate() {
             if members.len() == if group == own { part.len() } else { 0 } {
@@ -141,7 +142,10 @@ impl Partition {
                 false => self.bulks[group],
             };
             let clues = clues(bulk, rest, tie);
-            let log_odds = self.prior.log_odds(&clues) + tie.said;
+            let log_odds = match self.price {
+                None => self.prior.log_odds(&clues) + tie.said,
+                Some(_) => self.log_odds(bulk, rest, tie),
+            };
             homes.push(Home {
                 group,
                 clues,
@@ -152,19 +156,27 @@ impl Partition {
         homes
     }
 
-    /// The parts of a group that might belong elsewhere: each piece, each branch of the tree by
-    /// which the pieces would merge, and the whole. One wrong "same" holds a whole branch.
+    /// The parts of a group that might belong elsewhere: each piece, the lesser side of each
+    /// join by which the pieces would merge, and the whole. One wrong "same" holds a whole branch.
     pub fn parts(&self, group: usize) -> Vec<Vec<usize>> {
         let members = &self.members[group];
         let mut sets: Vec<Vec<usize>> = members.iter().map(|&piece| vec![piece]).collect();
         let mut parts = sets.clone();
-        let score = |a, b, tie: Tie| self.prior.log_odds(&clues(a, b, tie)) + tie.said;
+        let score = |a, b, tie| self.log_odds(a, b, tie);
         for (a, b) in agglomerate(&self.ties, &self.singles, &sets, 1, score) {
             let absorbed = std::mem::take(&mut sets[b]);
-            sets[a].extend(absorbed);
-            if 2 * sets[a].len() <= members.len() || sets[a].len() == members.len() {
-                parts.push(sets[a].clone());
+            let lesser = if absorbed.len() < sets[a].len() {
+                &absorbed
+            } else {
+                &sets[a]
+            };
+            if lesser.len() > 1 {
+                parts.push(lesser.clone());
             }
+            sets[a].extend(absorbed);
+        }
+        if members.len() > 1 {
+            parts.push(members.clone());
         }
         parts
     }
@@ -207,9 +219,7 @@ impl Partition {
 
     /// Merges groups, likeliest first, and then moves their parts until none wants to.
     pub fn settle(&mut self, bond: Bond) {
-        let prior = self.prior;
-        self.merge(1, |a, b, tie| {
-            let log_odds = prior.log_odds(&clues(a, b, tie)) + tie.said;
+        self.merge(1, |log_odds, tie, _| {
             if bond.holds(log_odds, tie.said) {
                 log_odds
             } else {
@@ -228,7 +238,10 @@ impl Partition {
         }
     }
 
-    fn merge(&mut self, least: usize, score: impl Fn(Bulk, Bulk, Tie) -> f32) {
+    /// `rank` scores a merger from its log-odds, its tie, and the texts of the smaller group.
+    fn merge(&mut self, least: usize, rank: impl Fn(f32, Tie, f32) -> f32) {
+        let score =
+            |a: Bulk, b: Bulk, tie| rank(self.log_odds(a, b, tie), tie, a.texts.min(b.texts));
         let mut sets: Vec<Vec<usize>> = self
             .groups()
             .iter()
@@ -255,7 +268,7 @@ impl Partition {
             let mut homes = self.homes(&part);
             homes.retain(|home| self.members[home.group].len() >= part.len());
             let elsewhere: f32 = homes.iter().map(|home| home.log_odds.exp()).sum();
-            if elsewhere > 1.5_f32 * (part.len() as f32).powf(1.0_f32) {
+            if elsewhere > 1.5_f32 * part.len() as f32 {
                 let best = homes
                     .iter()
                     .max_by(|a, b| a.log_odds.total_cmp(&b.log_odds));
@@ -266,13 +279,12 @@ impl Partition {
 
     /// Merges or splits, where it misplaces the fewest texts, until there are `count` groups or no more pieces.
     pub fn resize(&mut self, count: usize) {
-        let prior = self.prior;
-        let stake = 2.0_f32;
-        self.merge(count, |a, b, tie| {
-            prior.log_odds(&clues(a, b, tie)) + tie.said - stake * a.texts.min(b.texts).ln()
-        });
+        self.merge(count, |log_odds, _, texts| log_odds - STAKE * texts.ln());
+        if self.groups().len() == count {
+            return;
+        }
         let mut loosest: Vec<_> = (0..self.members.len())
-            .map(|group| self.loosest_part(group, stake))
+            .map(|group| self.loosest_part(group))
             .collect();
         for _ in self.groups().len()..count.min(self.members.len()) {
             let (_, part) = (loosest.iter().flatten())
@@ -281,18 +293,18 @@ impl Partition {
                 .clone();
             let from = self.group_of[part[0]];
             for group in [from, self.shift(&part, None)] {
-                loosest[group] = self.loosest_part(group, stake);
+                loosest[group] = self.loosest_part(group);
             }
         }
     }
 
-    fn loosest_part(&self, group: usize, stake: f32) -> Option<(f32, Vec<usize>)> {
+    fn loosest_part(&self, group: usize) -> Option<(f32, Vec<usize>)> {
         let hold = |part: Vec<usize>| {
             let home = self
                 .homes(&part)
                 .into_iter()
                 .find(|home| home.group == group)?;
-            Some((home.log_odds - stake * self.texts(&part).ln(), part))
+            Some((home.log_odds - STAKE * self.texts(&part).ln(), part))
         };
         self.parts(group)
             .into_iter()

@@ -6,6 +6,9 @@ use rand::rngs::ChaCha8Rng;
 use crate::kmeans::grow;
 use crate::linalg::{argmax, group_centres, group_members, normalize_rows};
 
+/// Enough pieces for a first map of most corpora.
+pub(crate) const USUAL_PIECES: usize = 200;
+
 pub(crate) struct Pieces {
     pub of_text: Vec<usize>,
     pub speakers: Vec<usize>,
@@ -46,7 +49,7 @@ impl Pieces {
             speakers.push(texts[argmax(&fit)]);
         }
         // Answers are about the speaker, so it counts for more than the other texts.
-        centres.scaled_add(0.5_f32, &vectors.select(Axis(0), &speakers));
+        centres.scaled_add(0.25, &vectors.select(Axis(0), &speakers));
         normalize_rows(&mut centres);
         Self {
             of_text,
@@ -55,6 +58,10 @@ impl Pieces {
             vectors: centres,
             sizes: members.iter().map(|texts| texts.len() as f32).collect(),
         }
+    }
+
+    pub fn anchors(&self) -> &[usize] {
+        &self.speakers[..self.anchored]
     }
 
     pub fn len(&self) -> usize {

@@ -8,10 +8,13 @@ use crate::anchors::anchor_rows;
 use crate::evidence::{Answer, Evidence, answer_weight};
 use crate::linalg::argmax;
 use crate::partition::{Bond, Partition};
+use crate::pieces::USUAL_PIECES;
 use crate::survey::Survey;
 
 /// The most pieces that wait for their first question.
 const MAX_FREE: usize = 1000;
+const FIRST_PIECES: usize = 250;
+const LEAST_BETWEEN_RETHINKS: usize = 50;
 
 pub struct Chooser {
     vectors: Array2<f32>,
@@ -112,31 +115,30 @@ impl Chooser {
             labels: &[],
         };
         let anchors = anchor_rows(vectors, &evidence);
+        // A resumed chooser has more to catch up on.
         let rounds = if self.survey.is_none() { 2 } else { 1 };
         let survey = self
             .survey
             .get_or_insert_with(|| Survey::new(vectors, &anchors, self.seed));
-        for _ in 0..rounds {
+        for _ in 0..rounds.min(self.answers.len()) {
             let draft = survey.draft(
                 vectors,
                 &evidence,
                 &anchors,
-                (200.0_f32 as usize).saturating_sub(anchors.len()),
+                USUAL_PIECES.saturating_sub(anchors.len()),
             );
-            let mut topics = draft.partition.clone();
-            topics.settle(Bond::Likely);
+            let topics = survey.topics(vectors, &evidence, &draft);
             let beliefs = survey.place(vectors, &evidence, &draft, &topics);
-            survey.refit(&beliefs);
+            survey.refit(&evidence, &draft, &beliefs);
         }
-        if self.answers.len() >= 3 * self.linked_at.max(50) && 1.0_f32 > 0.0 {
+        if self.answers.len() >= 3 * self.linked_at.max(LEAST_BETWEEN_RETHINKS) {
             survey.relink();
             self.linked_at = self.answers.len();
         }
-        let free = ((1.0_f32 * anchors.len() as f32) as usize)
-            .max((250.0_f32 as usize).saturating_sub(anchors.len()))
-            .max(wanted)
-            .min(MAX_FREE);
-        let draft = survey.draft(vectors, &evidence, &anchors, free);
+        // As many new pieces as anchors: a wide choice makes for better questions.
+        let free = ((0.7_f32 * anchors.len() as f32) as usize)
+            .max(FIRST_PIECES.saturating_sub(anchors.len()));
+        let draft = survey.draft(vectors, &evidence, &anchors, free.max(wanted).min(MAX_FREE));
         let mut agenda = Agenda {
             best: vec![None; draft.pieces.len()],
             speakers: draft
@@ -145,10 +147,11 @@ impl Chooser {
                 .iter()
                 .map(|&text| survey.rows[text])
                 .collect(),
-            partition: draft.partition,
-            slip: survey.slip.max(0.002_f32),
+            partition: draft.confirmed,
+            slip: survey.slip,
             pending: Vec::new(),
-            expires: self.answers.len() + ((0.25_f32 * self.answers.len() as f32) as usize).max(50),
+            expires: self.answers.len()
+                + ((0.25_f32 * self.answers.len() as f32) as usize).max(LEAST_BETWEEN_RETHINKS),
         };
         for group in agenda.partition.groups() {
             agenda.review(group, &self.asked);
@@ -225,7 +228,7 @@ impl Agenda {
     fn review(&mut self, group: usize, asked: &HashSet<(usize, usize)>) {
         let partition = &self.partition;
         let mut best: Option<Question> = None;
-        let (mpow, ppow) = (1.0_f32, 0.0_f32);
+        let (mpow, ppow) = (0.8_f32, 0.0_f32);
         for part in partition.parts(group) {
             let homes = partition.homes(&part);
             let texts = partition.texts(&part);
@@ -270,7 +273,7 @@ impl Agenda {
         let mut closest = f32::NEG_INFINITY;
         for &b in others.iter().filter(|piece| !part.contains(piece)) {
             for &a in part {
-                let cosine = self.partition.ties[[a, b]].cosine;
+                let cosine = self.partition.ties[[a, b]].near;
                 if cosine > closest && !asked.contains(&ordered(self.speakers[a], self.speakers[b]))
                 {
                     (best, closest) = (Some((a, b)), cosine);

@@ -6,6 +6,8 @@ use crate::linalg::{
     dot_rows, greatest, group_members, group_sums, map_dots, normalize_rows, scatter, whitener,
 };
 
+const NEIGHBOURS: usize = 8;
+
 /// An affine map that shrinks the directions in which texts of one topic differ.
 pub(crate) struct Lens {
     /// Out × in.
@@ -15,6 +17,7 @@ pub(crate) struct Lens {
 
 impl Lens {
     /// Whitens by the spread within the groups, and keeps the `width` widest directions that remain.
+    /// `shrink` is added to each variance, in units of their mean: the more, the less whitening.
     pub fn fit(vectors: ArrayView2<f32>, group_of: &[usize], shrink: f32, width: usize) -> Self {
         let count = group_of.iter().max().map_or(0, |last| last + 1);
         let mean = vectors.mean_axis(Axis(0)).expect("at least one text");
@@ -74,8 +77,8 @@ pub(crate) struct Neighbours(pub Vec<Vec<usize>>);
 impl Neighbours {
     pub fn find(vectors: ArrayView2<f32>) -> Self {
         // In a small corpus, a full neighbourhood would reach across topics.
-        let count = (8.0_f32 as usize).min(vectors.nrows() / 30);
-        let mut lists = map_dots(vectors, vectors, |text, cosines| {
+        let count = NEIGHBOURS.min(vectors.nrows() / 30);
+        let lists = map_dots(vectors, vectors, |text, cosines| {
             let mut near = greatest(cosines, count + 1);
             near.retain(|&other| other != text);
             near
@@ -94,9 +97,9 @@ impl Neighbours {
     }
 
     /// Unit vectors drawn towards their neighbourhoods, so that clusters follow the data's folds.
-    pub fn smooth(&self, vectors: &Array2<f32>) -> Array2<f32> {
+    pub fn smooth(&self, vectors: &Array2<f32>, hops: usize) -> Array2<f32> {
         let mut smooth = vectors.clone();
-        for _ in 0..2.0_f32 as usize {
+        for _ in 0..hops {
             smooth = self.average(&smooth);
             normalize_rows(&mut smooth);
         }

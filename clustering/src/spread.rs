@@ -3,7 +3,15 @@
 use ndarray::Array2;
 
 use crate::linalg::{argmax, dot_rows, group_centres, row, row_mut, softmax};
+use crate::prototypes::SCALE;
 use crate::space::Neighbours;
+
+/// At each step, the shares of a text's chances that come from the topics' centres, and from where it started.
+const CENTRE_SHARE: f32 = 0.1;
+const START_SHARE: f32 = 0.2;
+const NEIGHBOUR_SHARE: f32 = 1.0 - CENTRE_SHARE - START_SHARE;
+const ROUNDS: usize = 2;
+const STEPS: usize = 3;
 
 /// Each text's chance of each topic. Topics flow from `start` along the neighbour graph, drawn
 /// towards the nearest topic centre, while the `held` texts keep theirs.
@@ -19,19 +27,18 @@ pub(crate) fn spread(
         chances[[text, topic]] = 1.0;
     }
     let mut topic_of = start.to_vec();
-    let (pull, keep, scale) = (0.1_f32, 0.2_f32, 20.0_f32);
-    for _ in 0..2.0_f32 as usize {
+    for _ in 0..ROUNDS {
         let centres = group_centres(vectors.view(), &topic_of, topics);
-        let mut by_centre = dot_rows(vectors.view(), centres.view()) * scale;
-        (0..start.len()).for_each(|text| softmax(row_mut(&mut by_centre, text)));
-        by_centre *= pull;
+        let mut own_view = dot_rows(vectors.view(), centres.view()) * SCALE;
+        (0..start.len()).for_each(|text| softmax(row_mut(&mut own_view, text)));
+        own_view *= CENTRE_SHARE;
         for (text, &topic) in start.iter().enumerate() {
-            by_centre[[text, topic]] += keep;
+            own_view[[text, topic]] += START_SHARE;
         }
-        for _ in 0..3.0_f32 as usize {
+        for _ in 0..STEPS {
             chances = neighbours.average(&chances);
-            chances.zip_mut_with(&by_centre, |chance, own| {
-                *chance = (1.0 - pull - keep) * *chance + own
+            chances.zip_mut_with(&own_view, |chance, own| {
+                *chance = NEIGHBOUR_SHARE * *chance + own
             });
             for &text in held {
                 chances.row_mut(text).fill(0.0);

@@ -7,18 +7,29 @@ use rand::rngs::ChaCha8Rng;
 use crate::beliefs::{Belief, heed_answers, heed_labels};
 use crate::calibration::{USUAL_SLIP, fit_prior};
 use crate::evidence::Evidence;
+use crate::granularity::coarsest_fit;
 use crate::linalg::{group_centres, map_dots, nearest, normalize_rows, row};
-use crate::partition::Partition;
+use crate::partition::{Bond, Partition};
 use crate::pieces::Pieces;
+use crate::prior::Prior;
+use crate::prototypes::{SCALE, fit_prototypes};
+use crate::regression::Regression;
 use crate::space::{Lens, Neighbours};
 use crate::spread::spread;
 use crate::testimony::{Testimony, name_topics};
-use crate::ties::{Prior, Regression, geometric_ties};
+use crate::ties::geometric_ties;
 
 /// The most texts that are compared with each other.
 const MAX_SAMPLE: usize = 15_000;
+/// The dimensions in which they are compared.
+const WIDTH: usize = 128;
+/// How little the space is whitened where answers fix the topics, and where they are only guessed.
+const SURE_SHRINK: f32 = 2.0;
+const GUESSED_SHRINK: f32 = 50.0;
+/// The odds by which an anchor stays in its piece's topic.
+const ANCHOR_ODDS: f32 = 1e7;
 
-/// A bounded sample of the texts, and what has been learnt about it so far.
+/// A bounded sample of the rows, and what has been learnt about it so far.
 pub(crate) struct Survey {
     /// The sampled rows. A *text* is a place in this list.
     pub rows: Vec<usize>,
@@ -27,25 +38,28 @@ pub(crate) struct Survey {
     /// Centred unit vectors, on which no answer has had an effect.
     plain: Array2<f32>,
     lens: Lens,
+    /// The sample through the lens.
     seen: Array2<f32>,
     neighbours: Neighbours,
+    /// How much each text needs a piece near it.
     doubt: Vec<f32>,
     prior: Prior,
+    /// The share of wrong answers.
     pub slip: f32,
     rng: ChaCha8Rng,
 }
 
-/// The sample cut into pieces, grouped as far as the answers confirm.
+/// The sample cut into pieces, which are grouped as far as the evidence confirms.
 pub(crate) struct Draft {
     pub pieces: Pieces,
-    pub partition: Partition,
+    pub confirmed: Partition,
     pub piece_of_row: Vec<usize>,
     label_of_piece: Vec<Option<usize>>,
     regression: Regression,
 }
 
 impl Survey {
-    /// Samples the `anchors` and the first other rows.
+    /// Samples the `anchors`, which are in ascending order, and the first other rows.
     pub fn new(vectors: ArrayView2<f32>, anchors: &[usize], seed: u64) -> Self {
         let others = (0..vectors.nrows()).filter(|row| anchors.binary_search(row).is_err());
         let mut rows: Vec<usize> = anchors
@@ -59,18 +73,10 @@ impl Survey {
         for (text, &row) in rows.iter().enumerate() {
             text_of_row[row] = Some(text);
         }
-        let sample = vectors
-            .select(Axis(0), &rows)
-            .as_standard_layout()
-            .into_owned();
+        let sample = vectors.select(Axis(0), &rows);
         let mut plain = &sample - &sample.mean_axis(Axis(0)).expect("at least one text");
         normalize_rows(&mut plain);
-        let lens = Lens::fit(
-            sample.view(),
-            &vec![0; rows.len()],
-            20.0_f32,
-            128.0_f32 as usize,
-        );
+        let lens = Lens::fit(sample.view(), &vec![0; rows.len()], GUESSED_SHRINK, WIDTH);
         let seen = lens.view(sample.view());
         Self {
             neighbours: Neighbours::find(seen.view()),
@@ -87,7 +93,7 @@ impl Survey {
         }
     }
 
-    /// Cuts a piece around each anchor and `free` more, and groups them on the evidence.
+    /// Cuts a piece around each of the `anchors` and `free` more, and groups them on the evidence.
     pub fn draft(
         &mut self,
         vectors: ArrayView2<f32>,
@@ -95,47 +101,42 @@ impl Survey {
         anchors: &[usize],
         free: usize,
     ) -> Draft {
-        let anchors: Vec<usize> = anchors
+        let (anchor_rows, anchor_texts): (Vec<usize>, Vec<usize>) = anchors
             .iter()
-            .filter_map(|&row| self.text_of_row[row])
-            .collect();
-        let smooth = self.neighbours.smooth(&self.seen);
+            .filter_map(|&row| Some((row, self.text_of_row[row]?)))
+            .unzip();
+        let smooth = self
+            .neighbours
+            .smooth(&self.seen, if anchors.is_empty() { 2 } else { 1 });
         let pieces = Pieces::cut(
             &self.seen,
             &smooth,
-            &anchors,
+            &anchor_texts,
             free,
             &self.doubt,
             &mut self.rng,
         );
         let piece_of_row = self.piece_of_rows(vectors, &pieces);
-        let anchor_rows: Vec<usize> = anchors.iter().map(|&text| self.rows[text]).collect();
         let testimony = Testimony::gather(evidence, &piece_of_row, &anchor_rows, pieces.len());
-        let judged = testimony.judged.clone();
 
-        let mut speakers = group_centres(self.plain.view(), &pieces.of_text, pieces.len());
-        if pieces.anchored > 0 {
-            speakers = self.plain.select(Axis(0), &pieces.speakers);
-        }
-        let regression = Regression::new(
-            speakers.view(),
-            (0..pieces.len()).filter(|&piece| judged[piece]).collect(),
+        let subjects = match pieces.anchored {
+            0 => group_centres(self.plain.view(), &pieces.of_text, pieces.len()),
+            _ => self.plain.select(Axis(0), &pieces.speakers),
+        };
+        let regression = Regression::new(subjects.view(), &testimony.judged);
+        let ties = geometric_ties(
+            &pieces,
+            &self.neighbours,
+            &regression.pulls(subjects.view()),
         );
-        let mut ties = geometric_ties(pieces.vectors.view(), speakers.view(), &regression);
-        for (near, &a) in self.neighbours.0.iter().zip(&pieces.of_text) {
-            for b in near.iter().map(|&other| pieces.of_text[other]) {
-                ties[[a, b]].links += 0.5 / near.len() as f32;
-                ties[[b, a]].links += 0.5 / near.len() as f32;
-            }
-        }
-        let mut partition = Partition::new(ties, pieces.sizes.clone(), judged, self.prior);
-        self.slip = testimony.slip(&partition).unwrap_or(self.slip);
-        testimony.apply(&mut partition, self.slip);
-        self.prior = fit_prior(&partition);
-        partition.prior = self.prior;
+        let mut confirmed = Partition::new(ties, &pieces, testimony.judged.clone(), self.prior);
+        self.slip = testimony.slip(&confirmed).unwrap_or(self.slip);
+        testimony.apply(&mut confirmed, self.slip);
+        self.prior = fit_prior(&confirmed, &testimony.label_of_piece);
+        confirmed.prior = self.prior;
         Draft {
             pieces,
-            partition,
+            confirmed,
             piece_of_row,
             label_of_piece: testimony.label_of_piece,
             regression,
@@ -144,16 +145,32 @@ impl Survey {
 
     /// Rows outside the sample join the nearest piece.
     fn piece_of_rows(&self, vectors: ArrayView2<f32>, pieces: &Pieces) -> Vec<usize> {
-        let outside = match self.rows.len() < vectors.nrows() {
-            true => nearest(self.lens.view(vectors).view(), pieces.vectors.view()),
-            false => Vec::new(),
-        };
-        (self.text_of_row.iter().enumerate())
-            .map(|(row, text)| text.map_or_else(|| outside[row].0, |text| pieces.of_text[text]))
+        if self.rows.len() == vectors.nrows() {
+            return pieces.of_text.clone();
+        }
+        let closest = nearest(self.lens.view(vectors).view(), pieces.vectors.view());
+        (self.text_of_row.iter().zip(closest))
+            .map(|(text, (piece, _))| text.map_or(piece, |text| pieces.of_text[text]))
             .collect()
     }
 
-    /// Every row's belief, given the topic of each piece. Also refits the space to those topics.
+    /// The likeliest topics: the vectors decide what the evidence left open.
+    pub fn topics(
+        &self,
+        vectors: ArrayView2<f32>,
+        evidence: &Evidence,
+        draft: &Draft,
+    ) -> Partition {
+        if draft.pieces.anchored == 0 {
+            return coarsest_fit(&draft.confirmed, vectors, evidence, self.slip);
+        }
+        let mut topics = draft.confirmed.clone();
+        topics.settle(Bond::Likely);
+        topics.fold_splinters();
+        topics
+    }
+
+    /// Every row's belief, given the `topics` of the draft's pieces.
     pub fn place(
         &mut self,
         vectors: ArrayView2<f32>,
@@ -161,78 +178,101 @@ impl Survey {
         draft: &Draft,
         topics: &Partition,
     ) -> Vec<Belief> {
-        let pieces = &draft.pieces;
         let (topic_of_piece, count) = topics.numbered();
-        let start: Vec<usize> = pieces
-            .of_text
+        let sampled = self.place_sample(draft, &topic_of_piece, count);
+        let mut beliefs = self.extend_to_rows(vectors, sampled, count);
+        let mut held = vec![false; vectors.nrows()];
+        draft
+            .pieces
+            .anchors()
             .iter()
-            .map(|&piece| topic_of_piece[piece])
-            .collect();
-        let held = &pieces.speakers[..pieces.anchored];
-        let chances = spread(&self.seen, &self.neighbours, &start, count, held);
-        let predicted = draft
-            .regression
-            .predict(self.plain.view(), &topic_of_piece, count);
-        let [_, centres, closest, regression, ..] = self.prior.0;
-        let trust = (0.1_f32 * (centres + closest))
-            .clamp(0.0, 1.0)
-            .powf(1.0_f32);
-        let (floor, rw) = (0.01_f32, 8.0_f32);
-        let mut logits = chances.mapv_into(|chance| trust * (chance + floor).ln());
-        logits.scaled_add(rw * regression.max(0.0), &predicted);
-        let mut sampled: Vec<Belief> = (0..start.len())
-            .map(|text| Belief::from_logits(row(&logits, text)))
-            .collect();
-        let mut is_held = vec![false; vectors.nrows()];
-        for &text in held {
-            sampled[text].favour(start[text], 1e5);
-            is_held[self.rows[text]] = true;
-        }
+            .for_each(|&text| held[self.rows[text]] = true);
 
-        let mut beliefs = if self.rows.len() < vectors.nrows() {
-            let topic_of: Vec<usize> = sampled.iter().map(|belief| belief.best().0).collect();
-            let centres = group_centres(self.seen.view(), &topic_of, count) * 20.0;
-            map_dots(
-                self.lens.view(vectors).view(),
-                centres.view(),
-                |_, logits| Belief::from_logits(logits),
-            )
-        } else {
-            vec![Belief::default(); vectors.nrows()]
-        };
-        for (&row, belief) in self.rows.iter().zip(sampled) {
-            beliefs[row] = belief;
-        }
         let labelled = (topic_of_piece.iter().zip(&draft.label_of_piece))
             .filter_map(|(&topic, label)| Some((topic, (*label)?)));
-        heed_labels(
-            &mut beliefs,
-            &is_held,
-            evidence,
-            &name_topics(labelled, count),
-        );
-        let slip = heed_answers(&mut beliefs, &is_held, evidence, self.slip);
-        if pieces.anchored == 0 {
+        heed_labels(&mut beliefs, &held, evidence, &name_topics(labelled, count));
+        let slip = heed_answers(&mut beliefs, &held, evidence, self.slip);
+        if draft.pieces.anchored == 0 {
             self.slip = slip;
         }
         beliefs
     }
 
+    /// Blends the neighbours' view with the regression's, by how well each foretold the answers.
+    fn place_sample(&self, draft: &Draft, topic_of_piece: &[usize], count: usize) -> Vec<Belief> {
+        let start: Vec<usize> = draft
+            .pieces
+            .of_text
+            .iter()
+            .map(|&piece| topic_of_piece[piece])
+            .collect();
+        let anchors = draft.pieces.anchors();
+        let temp = 1.0_f32;
+        let by_neighbours = temp * (self.prior.cosine_weight() / 10.0).clamp(0.1, 1.0);
+        let by_regression = temp * (4.0_f32 + 5.0_f32 * self.prior.regression_weight().max(0.0));
+        let mut logits = spread(&self.seen, &self.neighbours, &start, count, anchors)
+            .mapv_into(|chance| by_neighbours * (chance + 0.01).ln());
+        let predicted = draft
+            .regression
+            .predict(self.plain.view(), topic_of_piece, count);
+        logits.scaled_add(by_regression, &predicted);
+        let mut beliefs: Vec<Belief> = (0..start.len())
+            .map(|text| Belief::from_logits(row(&logits, text)))
+            .collect();
+        anchors
+            .iter()
+            .for_each(|&text| beliefs[text].favour(start[text], ANCHOR_ODDS));
+        beliefs
+    }
+
+    /// Rows outside the sample are classified as a trained model would.
+    fn extend_to_rows(
+        &self,
+        vectors: ArrayView2<f32>,
+        sampled: Vec<Belief>,
+        count: usize,
+    ) -> Vec<Belief> {
+        if self.rows.len() == vectors.nrows() {
+            return sampled;
+        }
+        let topic_of: Vec<usize> = sampled.iter().map(Belief::topic).collect();
+        let prototypes = fit_prototypes(
+            self.seen.view(),
+            &topic_of,
+            count,
+            &vec![1.0; topic_of.len()],
+        ) * SCALE;
+        map_dots(
+            self.lens.view(vectors).view(),
+            prototypes.view(),
+            |row, logits| {
+                self.text_of_row[row]
+                    .map_or_else(|| Belief::from_logits(logits), |text| sampled[text])
+            },
+        )
+    }
+
     /// Fits the space to the topics that the texts are now believed to have.
-    pub fn refit(&mut self, beliefs: &[Belief]) {
-        let (topic_of, sure): (Vec<usize>, Vec<f32>) =
-            self.rows.iter().map(|&row| beliefs[row].best()).unzip();
-        self.doubt = sure.iter().map(|sure| 1.0 + 0.1_f32 - sure).collect();
-        self.lens = Lens::fit(self.sample.view(), &topic_of, 2.0_f32, 128.0_f32 as usize);
+    pub fn refit(&mut self, evidence: &Evidence, draft: &Draft, beliefs: &[Belief]) {
+        let topic_of: Vec<usize> = self.rows.iter().map(|&row| beliefs[row].topic()).collect();
+        let mut shrink = SURE_SHRINK;
+        if draft.pieces.anchored > 0 {
+            self.doubt = self
+                .rows
+                .iter()
+                .map(|&row| 1.0 + 0.25_f32 - beliefs[row].certainty())
+                .collect();
+        } else {
+            // Whitening by guessed topics would erase the very directions that part two merged ones.
+            let topics = topic_of.iter().max().map_or(1, |last| last + 1);
+            shrink += 6.0 * GUESSED_SHRINK * topics as f32 / (1 + evidence.same_count()) as f32;
+        }
+        self.lens = Lens::fit(self.sample.view(), &topic_of, shrink, WIDTH);
         self.seen = self.lens.view(self.sample.view());
     }
 
     /// Finds the neighbours again in the refitted space. This is the slowest step.
     pub fn relink(&mut self) {
         self.neighbours = Neighbours::find(self.seen.view());
-    }
-
-    pub fn doubts(&self) -> &[f32] {
-        &self.doubt
     }
 }

@@ -8,6 +8,9 @@ use crate::partition::{Bond, Partition};
 
 /// Log-odds that no vector can outweigh.
 const DECISIVE: f32 = 30.0;
+/// How often texts of two pieces truly belong together, if the pieces do and if they do not.
+const SAME_WITHIN: f32 = 0.8;
+const SAME_ACROSS: f32 = 0.02;
 
 pub(crate) struct Testimony {
     /// Answers about two anchors, with their pieces in place of the rows.
@@ -31,6 +34,7 @@ impl Testimony {
         let mut tallies = vec![BTreeMap::new(); pieces];
         for (row, &piece) in piece_of_row.iter().enumerate() {
             if let Some(label) = evidence.label(row) {
+                // An anchor's own label outweighs two others in its piece.
                 *tallies[piece].entry(label).or_insert(0) += if is_anchor(row) { 5 } else { 2 };
             }
         }
@@ -85,7 +89,7 @@ impl Testimony {
             );
         }
         let heard_same = |truly_same: f32| truly_same + slip * (1.0 - 2.0 * truly_same);
-        let (within, across) = (heard_same(0.8_f32), heard_same(0.02_f32));
+        let (within, across) = (heard_same(SAME_WITHIN), heard_same(SAME_ACROSS));
         let (same, different) = (
             (within / across).ln(),
             ((1.0 - within) / (1.0 - across)).ln(),

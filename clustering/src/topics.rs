@@ -8,13 +8,23 @@ use crate::anchors::anchor_rows;
 use crate::beliefs::Belief;
 use crate::consensus::{regroup, tally};
 use crate::evidence::Evidence;
+use crate::granularity::merge_twins;
 pub use crate::head::{LinearHead, teach};
 use crate::linalg::group_members;
-use crate::partition::Bond;
+use crate::pieces::USUAL_PIECES;
 use crate::survey::Survey;
 use crate::testimony::name_topics;
 
 pub const MAX_TOPICS: usize = 1000;
+
+/// Rounds of grouping and refitting the space, and the further rounds that vote.
+const LEARNING_ROUNDS: usize = 3;
+const VOTES: usize = 6;
+const PIECES_PER_TOPIC: usize = 5;
+/// The share of each topic's texts, surest first, that is taught.
+const TAUGHT_SHARE: f32 = 0.9;
+/// An anchor's teaching weight: a person has judged it.
+const ANCHOR_WEIGHT: f32 = 3.0;
 
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Options {
@@ -70,39 +80,39 @@ pub fn group(
     let mut beliefs = Vec::new();
     let mut found = options.num_topics.unwrap_or(0);
     // Without anchors the result depends on where the pieces happen to be cut, so several cuts vote.
-    let rounds = 3.0_f32 as usize
-        + if anchors.is_empty() {
-            6.0_f32 as usize
-        } else {
-            0
-        };
+    let rounds = LEARNING_ROUNDS + if anchors.is_empty() { VOTES } else { 0 };
     for round in 1..=rounds {
-        if round > 1 {
-            survey.refit(&beliefs);
-        }
-        if round == 3.0_f32 as usize {
+        if round == LEARNING_ROUNDS {
             survey.relink();
         }
         let free = free_pieces(texts, evidence, anchors.len(), found, options);
         let draft = survey.draft(vectors, evidence, &anchors, free);
-        let mut topics = draft.partition.clone();
         let deciding = round == rounds && !votes.is_empty();
+        let mut topics = survey.topics(vectors, evidence, &draft);
         if deciding {
             regroup(&mut topics, &draft.piece_of_row, &votes);
-        } else {
-            topics.settle(Bond::Likely);
-            topics.fold_splinters();
         }
-        found = options
-            .num_topics
-            .unwrap_or(topics.groups().len().min(MAX_TOPICS));
-        topics.resize(found);
-        beliefs = survey.place(vectors, evidence, &draft, &topics);
-        let vote: Vec<usize> = beliefs.iter().map(|belief| belief.best().0).collect();
+        topics.resize(
+            options
+                .num_topics
+                .unwrap_or(topics.groups().len().min(MAX_TOPICS)),
+        );
+        let may_merge = anchors.is_empty() && options.num_topics.is_none();
+        let vote = loop {
+            beliefs = survey.place(vectors, evidence, &draft, &topics);
+            let vote: Vec<usize> = beliefs.iter().map(Belief::topic).collect();
+            if !(may_merge && merge_twins(&mut topics, &vote, evidence)) {
+                break vote;
+            }
+        };
+        found = topics.groups().len();
         if deciding {
             beliefs = tally(&vote, found, &votes);
-        } else if round >= 3.0_f32 as usize {
+        } else if round >= LEARNING_ROUNDS {
             votes.push(vote);
+        }
+        if round < rounds {
+            survey.refit(evidence, &draft, &beliefs);
         }
     }
     let wrong_share = if evidence.answers.is_empty() {
@@ -121,21 +131,21 @@ fn free_pieces(
     topics: usize,
     options: &Options,
 ) -> usize {
-    let least = 200.0_f32 as usize;
     let wanted = if anchors == 0 {
         // Finer pieces are purer, but it takes "same" answers to join them up again.
-        let same = evidence.comparisons().filter(|answer| answer.same).count();
-        (5.0_f32 as usize * topics).clamp(least, (least + same).min(2 * MAX_TOPICS))
+        let most = (USUAL_PIECES + evidence.same_count()).min(2 * MAX_TOPICS);
+        (PIECES_PER_TOPIC * topics).clamp(USUAL_PIECES, most)
     } else if evidence.labels.iter().any(Option::is_some) {
         // Labels may leave whole topics out, however many there are.
-        least
+        USUAL_PIECES
     } else {
-        least.saturating_sub(anchors).max(0.0_f32 as usize)
+        USUAL_PIECES.saturating_sub(anchors)
     };
     let to_split = (2 * options.num_topics.unwrap_or(1)).saturating_sub(anchors);
     wanted.min(texts / 5).max(to_split)
 }
 
+/// Numbers the topics that have texts, and weighs each row.
 fn conclude(
     beliefs: &[Belief],
     evidence: &Evidence,
@@ -143,7 +153,10 @@ fn conclude(
     options: &Options,
     wrong_share: f32,
 ) -> Grouping {
-    let (mut of_text, sure): (Vec<usize>, Vec<f32>) = beliefs.iter().map(Belief::best).unzip();
+    let (mut of_text, sure): (Vec<usize>, Vec<f32>) = beliefs
+        .iter()
+        .map(|belief| (belief.topic(), belief.certainty()))
+        .unzip();
     let mut members = group_members(&of_text, MAX_TOPICS);
     members.retain(|rows| !rows.is_empty());
     for rows in &mut members {
@@ -158,14 +171,13 @@ fn conclude(
         members.sort_by_key(|rows| Reverse(rows.len()));
     }
     let mut weight = vec![0.0; beliefs.len()];
-    let keep = 0.9_f32;
     for (topic, rows) in members.iter().enumerate() {
         for (rank, &row) in rows.iter().enumerate() {
             of_text[row] = topic;
-            weight[row] = f32::from((rank as f32) < keep * rows.len() as f32);
+            weight[row] = f32::from((rank as f32) < TAUGHT_SHARE * rows.len() as f32);
         }
     }
-    anchors.iter().for_each(|&row| weight[row] = 3.0_f32);
+    anchors.iter().for_each(|&row| weight[row] = ANCHOR_WEIGHT);
     let labelled = (0..of_text.len()).filter_map(|row| Some((of_text[row], evidence.label(row)?)));
     let label_of_topic = name_topics(labelled, members.len());
     Grouping {

@@ -1,0 +1,44 @@
+//! One direction for each topic, trained to tell the topics apart.
+
+use ndarray::{Array2, ArrayView2, Axis};
+
+use crate::linalg::{dot_rows, group_sums, normalize_rows, row_mut, softmax};
+
+/// A topic's logit is this times the cosine to its prototype.
+pub(crate) const SCALE: f32 = 20.0;
+const STEPS: usize = 300;
+const BATCH: usize = 256;
+const RATE: f32 = 4.0;
+const MOMENTUM: f32 = 0.9;
+
+/// Unit prototypes that minimise the weighted cross-entropy of the unit `examples`, which are in no particular order.
+pub(crate) fn fit_prototypes(
+    examples: ArrayView2<f32>,
+    topic_of: &[usize],
+    topics: usize,
+    weights: &[f32],
+) -> Array2<f32> {
+    let mut prototypes = group_sums(examples, topic_of, topics, |i| weights[i]);
+    normalize_rows(&mut prototypes);
+    let mut velocity = Array2::<f32>::zeros(prototypes.dim());
+    let size = BATCH.min(topic_of.len());
+    for step in 0..STEPS {
+        let batch: Vec<usize> = (0..size)
+            .map(|i| (step * size + i) % topic_of.len())
+            .collect();
+        let inputs = examples.select(Axis(0), &batch);
+        let mut errors = dot_rows(inputs.view(), prototypes.view()) * SCALE;
+        for (i, &example) in batch.iter().enumerate() {
+            let error = row_mut(&mut errors, i);
+            softmax(error);
+            error[topic_of[example]] -= 1.0;
+            error
+                .iter_mut()
+                .for_each(|error| *error *= weights[example]);
+        }
+        velocity = velocity * MOMENTUM + errors.t().dot(&inputs) / size as f32;
+        prototypes.scaled_add(-RATE * (1.0 - step as f32 / STEPS as f32), &velocity);
+        normalize_rows(&mut prototypes);
+    }
+    prototypes
+}

@@ -48,7 +48,7 @@ pub fn tuning_seconds(
         ),
         _ => {
             training(Schedule::shape(architecture), job.answers, 2.0)
-                + texts as f64
+                + 2.0 * texts as f64
                 + training(Schedule::teach(architecture), texts, 1.0)
         }
     };

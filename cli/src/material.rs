@@ -134,6 +134,7 @@ impl Material {
             extra: shards(&self.texts[self.sampled..])?,
             lesson: parcel.add(json(&self.lesson))?,
             answers: self.lesson.answers.len(),
+            same_answers: self.lesson.same_answers(),
             records: Files::new(),
         })
     }

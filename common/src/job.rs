@@ -58,6 +58,7 @@ pub struct TrainJob {
     /// A [`Lesson`](crate::lesson::Lesson) over the sample's texts and then the extra ones.
     pub lesson: Digest,
     pub answers: usize,
+    pub same_answers: usize,
     /// Files that go into the model as they are.
     pub records: Files,
 }

@@ -16,6 +16,12 @@ pub struct Lesson {
     pub texts: u64,
 }
 
+impl Lesson {
+    pub fn same_answers(&self) -> usize {
+        self.answers.iter().filter(|(_, _, same)| *same).count()
+    }
+}
+
 /// What grouping made of it.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Findings {

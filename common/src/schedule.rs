@@ -50,8 +50,9 @@ impl Schedule {
     /// The default recipe's last stage, on texts with topics.
     pub fn teach(architecture: &Architecture) -> Self {
         Self {
-            epochs: 2.0,
+            epochs: 4.0,
             most_steps: 2000,
+            batch: 32,
             ..Self::shape(architecture)
         }
     }

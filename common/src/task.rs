@@ -27,7 +27,7 @@ pub enum Task {
         shard: Shard,
         precision: Precision,
     },
-    /// Gives [`FINDINGS`] and [`HEAD`], and [`DENSE`] for a frozen encoder.
+    /// Gives [`FINDINGS`], [`HEAD`] and [`TOPICS`], and [`DENSE`] for a frozen encoder.
     Group(Grouping),
     /// Gives [`WEIGHTS`], and [`HEAD`] if the objective has one.
     Train(Training),
@@ -46,6 +46,8 @@ pub const WEIGHTS: &str = "weights";
 pub const SPEED: &str = "speed";
 /// How many texts were longer than the encoder's limit.
 pub const CUT: &str = "cut";
+/// How many topics were found.
+pub const TOPICS: &str = "topics";
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Grouping {
@@ -168,9 +170,9 @@ impl Output {
             .with_context(|| format!("a task gave no `{name}`"))
     }
 
-    pub fn total(outputs: &[Self], count: &str) -> u64 {
+    pub fn total<'a>(outputs: impl IntoIterator<Item = &'a Self>, count: &str) -> u64 {
         outputs
-            .iter()
+            .into_iter()
             .filter_map(|output| output.counts.get(count))
             .sum()
     }

@@ -7,12 +7,16 @@ use cctop_common::model::{Encoder, HeadKind};
 use cctop_common::options::{Precision, Recipe};
 use cctop_common::schedule::Schedule;
 use cctop_common::task::{
-    CUT, DENSE, Description, FINDINGS, Grouping, GroupingMethod, HEAD, Objective, Output, Task,
-    Training, VECTORS, WEIGHTS,
+    CUT, DENSE, Description, FINDINGS, Grouping, GroupingMethod, HEAD, Objective, Output, TOPICS,
+    Task, Training, VECTORS, WEIGHTS,
 };
 
 /// The paper's number of outputs for overclustering.
 const OVERCLUSTERING_OUTPUTS: usize = 30;
+/// The "same" answers for each topic at which shaping runs at its full learning rate.
+const FULL_EVIDENCE: f64 = 20.0;
+/// A weaker shaping is not worth its time before teaching.
+const WORTH_SHAPING: f64 = 0.5;
 
 /// Tasks that can run at the same time: one for each shard in a map stage, and otherwise one.
 #[derive(Debug, PartialEq)]
@@ -47,6 +51,8 @@ struct Learnt {
     head_kind: HeadKind,
     head: Digest,
     findings: Option<Digest>,
+    /// How many grouping found.
+    topics: u64,
 }
 
 struct Plan<'a> {
@@ -61,7 +67,8 @@ impl<'a> Plan<'a> {
                 self.describe(job, learnt)?;
             }
             Job::Reshape(job) => {
-                let shaped = self.shape(job)?;
+                let first_look = self.group(job, &job.encoder, GroupingMethod::ForTuning)?;
+                let shaped = self.shape(job, shaping_strength(job, &first_look))?;
                 self.embed(&shaped, &job.shards(), job.learning.precision)?;
             }
             Job::Embed {
@@ -96,27 +103,7 @@ impl<'a> Plan<'a> {
             Recipe::Default if learning.frozen => {
                 self.group(job, &job.encoder, GroupingMethod::Frozen)
             }
-            Recipe::Default => {
-                let shaped = self.shape(job)?;
-                let grouped = self.group(job, &shaped, GroupingMethod::ForTuning)?;
-                let findings = grouped.findings.expect("grouping always has findings");
-                let objective = Objective::Teach {
-                    findings,
-                    head: grouped.head,
-                };
-                let taught = self.train(
-                    "Teaching the topics",
-                    job,
-                    &shaped,
-                    objective,
-                    Schedule::teach(architecture),
-                )?;
-                Ok(Learnt {
-                    encoder: tuned(job, taught)?,
-                    head: taught.file(HEAD)?,
-                    ..grouped
-                })
-            }
+            Recipe::Default => self.tune(job),
             Recipe::Kmeans => self.group(job, &job.encoder, GroupingMethod::Kmeans),
             Recipe::CcTop => {
                 let outputs = learning
@@ -137,11 +124,36 @@ impl<'a> Plan<'a> {
         }
     }
 
-    fn shape(&mut self, job: &TrainJob) -> Result<Encoder, Stop> {
-        if job.answers == 0 {
-            return Ok(job.encoder.clone());
+    fn tune(&mut self, job: &TrainJob) -> Result<Learnt, Stop> {
+        let mut grouped = self.group(job, &job.encoder, GroupingMethod::ForTuning)?;
+        let strength = shaping_strength(job, &grouped);
+        if strength >= WORTH_SHAPING {
+            let shaped = self.shape(job, strength)?;
+            grouped = self.group(job, &shaped, GroupingMethod::ForTuning)?;
         }
-        let schedule = Schedule::shape(&job.encoder.architecture);
+        let findings = grouped.findings.expect("grouping always has findings");
+        let objective = Objective::Teach {
+            findings,
+            head: grouped.head,
+        };
+        let schedule = Schedule::teach(&job.encoder.architecture);
+        let taught = self.train(
+            "Teaching the topics",
+            job,
+            &grouped.encoder,
+            objective,
+            schedule,
+        )?;
+        Ok(Learnt {
+            encoder: tuned(job, taught)?,
+            head: taught.file(HEAD)?,
+            ..grouped
+        })
+    }
+
+    fn shape(&mut self, job: &TrainJob, strength: f64) -> Result<Encoder, Stop> {
+        let mut schedule = Schedule::shape(&job.encoder.architecture);
+        schedule.learning_rate *= strength;
         tuned(
             job,
             self.train(
@@ -178,6 +190,7 @@ impl<'a> Plan<'a> {
             head_kind: HeadKind::Prototypes,
             head: grouped.file(HEAD)?,
             findings: Some(grouped.file(FINDINGS)?),
+            topics: Output::total([grouped], TOPICS),
         })
     }
 
@@ -193,6 +206,7 @@ impl<'a> Plan<'a> {
             head_kind: HeadKind::Perceptron,
             head: trained.file(HEAD)?,
             findings: None,
+            topics: 0,
         })
     }
 
@@ -268,6 +282,12 @@ impl<'a> Plan<'a> {
             })
         })?)
     }
+}
+
+/// From 0 to 1. Many answers about few topics can move the space to the user's view. A few answers
+/// about each of many topics are only learnt by heart, which bends the space around their texts.
+fn shaping_strength(job: &TrainJob, first_look: &Learnt) -> f64 {
+    (job.same_answers as f64 / first_look.topics.max(1) as f64 / FULL_EVIDENCE).min(1.0)
 }
 
 fn tuned(job: &TrainJob, trained: &Output) -> Result<Encoder, Stop> {

@@ -104,7 +104,7 @@ pub fn run(mut args: Args) -> Result<()> {
 /// Refuses what cannot be learnt from, before any work starts.
 fn check(args: &Args, material: &Material) -> Result<(), InputError> {
     let (lesson, learning) = (&material.lesson, &args.learning);
-    let same = lesson.answers.iter().filter(|(_, _, same)| *same).count();
+    let same = lesson.same_answers();
     let (answers, labels, texts) = (
         lesson.answers.len(),
         lesson.label_names.len(),

@@ -7,7 +7,7 @@ use cctop_clustering::linalg::normalize_rows;
 use cctop_clustering::topics::{self, Options};
 use cctop_common::InputError;
 use cctop_common::lesson::{Findings, Lesson};
-use cctop_common::task::{DENSE, FINDINGS, Grouping, GroupingMethod, HEAD, Output};
+use cctop_common::task::{DENSE, FINDINGS, Grouping, GroupingMethod, HEAD, Output, TOPICS};
 use ndarray::{Array2, ArrayView2};
 
 use super::Workshop;
@@ -83,6 +83,7 @@ impl Workshop {
     ) -> Result<Output> {
         let head = self.put(Head::prototypes(from_array(prototypes), scale).write()?)?;
         Ok(Output::default()
+            .with_count(TOPICS, findings.label_of_topic.len())
             .with_file(HEAD, head)
             .with_file(FINDINGS, self.put_json(findings)?))
     }

@@ -45,6 +45,7 @@ pub enum Precision {
 
 #[derive(Args, Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[command(next_help_heading = "Learning")]
+#[serde(default)]
 pub struct Learning {
     #[arg(long, value_enum, default_value_t)]
     pub recipe: Recipe,
@@ -72,6 +73,7 @@ pub struct Learning {
 /// Changes to the recipe's own schedule.
 #[derive(Args, Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[command(next_help_heading = "Schedule (each recipe has its own defaults)")]
+#[serde(default)]
 pub struct Tuning {
     /// Passes over the examples in each training stage [cc-top: 200]
     #[arg(long, value_name = "N", value_parser = positive)]

@@ -11,6 +11,7 @@ use crate::{Digest, InputError};
 
 #[derive(Args, Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[command(next_help_heading = "Columns")]
+#[serde(default)]
 pub struct Columns {
     /// The column of texts; repeat the flag to join several [default: text]
     #[arg(id = "text_column", long = "text-column", value_name = "NAME")]

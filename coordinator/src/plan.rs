@@ -16,7 +16,7 @@ const OVERCLUSTERING_OUTPUTS: usize = 30;
 /// The "same" answers for each topic at which shaping runs at its full learning rate.
 const FULL_EVIDENCE: f64 = 20.0;
 /// A weaker shaping is not worth its time before teaching.
-const WORTH_SHAPING: f64 = 0.5;
+const WORTH_SHAPING: f64 = 0.2;
 
 /// Tasks that can run at the same time: one for each shard in a map stage, and otherwise one.
 #[derive(Debug, PartialEq)]

@@ -7,7 +7,7 @@ use ndarray::{Array1, Array2, aview1};
 use crate::evidence::Answer;
 use crate::linalg::{inverse, softmax};
 use crate::partition::{Home, Partition};
-use crate::prior::{CLUES, Prior};
+use crate::prior::{CLUES, Clues, Prior};
 
 /// The share of wrong answers that is assumed until the answers show another.
 pub(crate) const USUAL_SLIP: f32 = 0.03;
@@ -19,22 +19,20 @@ const RIVALS: usize = 40;
 /// The prior under which each piece's answers are likeliest, given the groups of all the others.
 /// This holds however the questions were chosen, and counts homes that nobody asked about as open.
 pub(crate) fn fit_prior(partition: &Partition, label_of_piece: &[Option<usize>]) -> Prior {
-    let cases: Vec<Vec<Home>> = (0..partition.judged.len())
+    let cases: Vec<Vec<(Clues, f32)>> = (0..partition.judged.len())
         .filter(|&piece| partition.judged[piece])
         .map(|piece| {
             let mut homes = partition.homes(&[piece]);
             homes.retain(|home| partition.is_judged(home.group));
-            let rank = |home: &Home| home.log_odds - home.said.min(0.0);
+            let rank = |home: &Home| home.log_odds - home.tie.said.min(0.0);
             homes.sort_by(|a, b| rank(b).total_cmp(&rank(a)));
             homes.truncate(RIVALS);
-            // The last home is a topic of its own.
-            homes.push(Home {
-                group: usize::MAX,
-                clues: [0.0; CLUES],
-                said: 0.0,
-                log_odds: 0.0,
-            });
+            let alone = ([0.0; CLUES], 0.0);
             homes
+                .iter()
+                .map(|home| (home.clues(), home.tie.said))
+                .chain([alone])
+                .collect()
         })
         .collect();
     let usual = Prior::default();
@@ -64,32 +62,38 @@ pub(crate) fn fit_prior(partition: &Partition, label_of_piece: &[Option<usize>])
 }
 
 /// One piece's share of the gradient, and of the Fisher information that bounds the curvature.
-fn add_case(homes: &[Home], prior: &Prior, slope: &mut Array1<f32>, curvature: &mut Array2<f32>) {
+/// Each home is its clues, and what was said for it.
+fn add_case(
+    homes: &[(Clues, f32)],
+    prior: &Prior,
+    slope: &mut Array1<f32>,
+    curvature: &mut Array2<f32>,
+) {
     let mut before: Vec<f32> = homes
         .iter()
-        .map(|home| prior.log_odds(&home.clues))
+        .map(|(clues, _)| prior.log_odds(clues))
         .collect();
     let mut after: Vec<f32> = homes
         .iter()
         .zip(&before)
-        .map(|(home, odds)| odds + home.said)
+        .map(|((_, said), odds)| odds + said)
         .collect();
     softmax(&mut before);
     softmax(&mut after);
     let mut mean = [0.0; CLUES];
-    for ((home, before), after) in homes.iter().zip(&before).zip(&after) {
+    for (((clues, _), before), after) in homes.iter().zip(&before).zip(&after) {
         for i in 0..CLUES {
-            mean[i] += before * home.clues[i];
-            slope[i] += (after - before) * home.clues[i];
+            mean[i] += before * clues[i];
+            slope[i] += (after - before) * clues[i];
         }
     }
-    for (home, &chance) in homes
+    for ((clues, _), &chance) in homes
         .iter()
         .zip(&before)
         .filter(|(_, chance)| **chance > 1e-4)
     {
         for ((i, j), sum) in curvature.indexed_iter_mut() {
-            *sum += chance * (home.clues[i] - mean[i]) * (home.clues[j] - mean[j]);
+            *sum += chance * (clues[i] - mean[i]) * (clues[j] - mean[j]);
         }
     }
 }
@@ -116,7 +120,9 @@ pub(crate) fn fit_slip(partition: &Partition, answers: &[Answer]) -> f32 {
         }
     }
     let repeated: usize = partings.values().filter(|&&count| count > 1).sum();
-    slip_from(wrong as f32, wrong + repeated + links_in_cycles(&links))
+    let checked = wrong + repeated + links_in_cycles(&links);
+    // Surprising answers are checked first, so the unchecked ones are more often right. Some count as such.
+    slip_from(wrong as f32, checked + (answers.len() - checked) / 3)
 }
 
 /// How many links lie on a cycle. Each piece lists the other ends of its links.

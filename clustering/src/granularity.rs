@@ -35,7 +35,7 @@ pub(crate) fn coarsest_fit(
     for _ in 0..5 {
         let price = (low * high).sqrt();
         let topics = at_price(price);
-        if chance_together(&topics) <= most * 1.0_f32 {
+        if chance_together(&topics) <= most {
             (best, low) = (Some(topics), price);
         } else {
             high = price;

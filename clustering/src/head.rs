@@ -13,7 +13,10 @@ use crate::topics::Grouping;
 
 /// Beyond this many texts, each topic is taught on an even share of them.
 const MAX_EXAMPLES: usize = 60_000;
-const SHRINK: f32 = 0.5;
+/// See `Lens::fit`.
+const SHRINK: f32 = 1.5;
+/// From 0, where all texts weigh the same, to 1, where all topics do. It keeps rare topics from being crowded out.
+const BALANCE: f32 = 0.75;
 
 /// A text's topic is that of the prototype with the greatest cosine to `weight · vector + bias`.
 #[derive(Clone, Debug, PartialEq)]
@@ -50,21 +53,15 @@ pub fn teach(
     let mut rows = members.concat();
     rows.shuffle(&mut rng);
     let topic_of: Vec<usize> = rows.iter().map(|&row| grouping.of_text[row]).collect();
-    // Halfway to equal topics, so that rare ones are not crowded out.
     let even = rows.len() as f32 / grouping.count as f32;
     let weights: Vec<f32> = (rows.iter().zip(&topic_of))
         .map(|(&row, &topic)| {
-            grouping.weight[row] * (even / members[topic].len() as f32).powf(0.5_f32)
+            grouping.weight[row] * (even / members[topic].len() as f32).powf(BALANCE)
         })
         .collect();
 
     let examples = vectors.select(Axis(0), &rows);
-    let lens = Lens::fit(
-        examples.view(),
-        &topic_of,
-        SHRINK * 1.0_f32,
-        vectors.ncols(),
-    );
+    let lens = Lens::fit(examples.view(), &topic_of, SHRINK, vectors.ncols());
     let mut prototypes = fit_prototypes(
         lens.view(examples.view()).view(),
         &topic_of,

@@ -6,6 +6,7 @@ pub mod linalg;
 pub mod questions;
 pub mod topics;
 
+mod agenda;
 mod anchors;
 mod beliefs;
 mod calibration;

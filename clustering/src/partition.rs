@@ -9,6 +9,8 @@ use crate::prior::{Clues, Prior, clues, k_means_change};
 use crate::ties::{Bulk, Tie};
 
 const MAX_SWEEPS: usize = 4;
+/// The odds of belonging elsewhere, for each of its pieces, beyond which a group is a splinter.
+const SPLINTER_ODDS: f32 = 0.8;
 /// The log-odds that a factor of e in texts is worth, when the number of groups is forced.
 const STAKE: f32 = 2.0;
 
@@ -25,10 +27,17 @@ pub(crate) enum Bond {
 #[derive(Clone, Copy)]
 pub(crate) struct Home {
     pub group: usize,
-    pub clues: Clues,
-    pub said: f32,
+    part: Bulk,
+    rest: Bulk,
+    pub tie: Tie,
     /// Against the pieces being a topic of their own.
     pub log_odds: f32,
+}
+
+impl Home {
+    pub fn clues(&self) -> Clues {
+        clues(self.part, self.rest, self.tie)
+    }
 }
 
 #[derive(Clone)]
@@ -141,15 +150,12 @@ impl Partition {
                 true => self.bulks[group].without(bulk, tie),
                 false => self.bulks[group],
             };
-            let clues = clues(bulk, rest, tie);
-            let log_odds = match self.price {
-                None => self.prior.log_odds(&clues) + tie.said,
-                Some(_) => self.log_odds(bulk, rest, tie),
-            };
+            let log_odds = self.log_odds(bulk, rest, tie);
             homes.push(Home {
                 group,
-                clues,
-                said: tie.said,
+                part: bulk,
+                rest,
+                tie,
                 log_odds,
             });
         }
@@ -204,7 +210,7 @@ impl Partition {
                 continue;
             }
             let best = (self.homes(&part).into_iter())
-                .filter(|home| bond.holds(home.log_odds, home.said))
+                .filter(|home| bond.holds(home.log_odds, home.tie.said))
                 .max_by(|a, b| a.log_odds.total_cmp(&b.log_odds))
                 .map(|home| home.group);
             let stays = best.map_or(part.len() == self.members[group].len(), |best| {
@@ -268,11 +274,15 @@ impl Partition {
             let mut homes = self.homes(&part);
             homes.retain(|home| self.members[home.group].len() >= part.len());
             let elsewhere: f32 = homes.iter().map(|home| home.log_odds.exp()).sum();
-            if elsewhere > 1.5_f32 * part.len() as f32 {
-                let best = homes
-                    .iter()
-                    .max_by(|a, b| a.log_odds.total_cmp(&b.log_odds));
-                self.shift(&part, best.map(|home| home.group));
+            let Some(best) = homes
+                .iter()
+                .max_by(|a, b| a.log_odds.total_cmp(&b.log_odds))
+            else {
+                continue;
+            };
+            let lone_text = self.texts(&part) < 2.0 && best.tie.said >= 0.0;
+            if lone_text || elsewhere > SPLINTER_ODDS * part.len() as f32 {
+                self.shift(&part, Some(best.group));
             }
         }
     }

@@ -4,6 +4,8 @@ use crate::ties::{Bulk, SHARPNESS, Tie};
 
 /// The cosine at which two pieces are usually about as likely to share a topic as not.
 const MIDPOINT: f32 = 0.6;
+/// The most that the constant may be where unseen topics are to be expected.
+const OPEN_CONSTANT: f32 = -0.5;
 
 pub(crate) const CLUES: usize = 9;
 pub(crate) type Clues = [f32; CLUES];
@@ -73,9 +75,14 @@ impl Prior {
         self.0[3]
     }
 
-    /// The same, but no readier to merge than the default.
+    pub fn shifted(mut self, log_odds: f32) -> Self {
+        self.0[0] += log_odds;
+        self
+    }
+
+    /// The same, but slow to join a set to a group that is not close.
     pub fn open_to_new_topics(mut self) -> Self {
-        self.0[0] = self.0[0].min(0.3_f32);
+        self.0[0] = self.0[0].min(OPEN_CONSTANT);
         self
     }
 }

@@ -6,6 +6,8 @@ use ndarray::{Array2, ArrayView2, Axis};
 use crate::linalg::{dot_rows, group_sums, inverse};
 
 const RIDGE: f32 = 0.1;
+/// How fast the kernel falls with the cosine. Low, so that it is nearly linear.
+const FALLOFF: f32 = 1.5;
 
 pub(crate) struct Regression {
     judged: Vec<usize>,
@@ -72,6 +74,5 @@ impl Regression {
 
 /// A Gaussian kernel on unit vectors.
 fn kernel(a: ArrayView2<f32>, b: ArrayView2<f32>) -> Array2<f32> {
-    let gamma = 2.0_f32;
-    dot_rows(a, b).mapv_into(|cosine| (gamma * (cosine - 1.0)).exp())
+    dot_rows(a, b).mapv_into(|cosine| (FALLOFF * (cosine - 1.0)).exp())
 }

@@ -26,6 +26,10 @@ const WIDTH: usize = 128;
 /// How little the space is whitened where answers fix the topics, and where they are only guessed.
 const SURE_SHRINK: f32 = 2.0;
 const GUESSED_SHRINK: f32 = 50.0;
+/// The log-odds that a merger needs when no answer confirms it.
+const MERGE_MARGIN: f32 = 0.8;
+/// Even a text that seems sure may hide a topic.
+const LEAST_DOUBT: f32 = 0.25;
 /// The odds by which an anchor stays in its piece's topic.
 const ANCHOR_ODDS: f32 = 1e7;
 
@@ -105,9 +109,9 @@ impl Survey {
             .iter()
             .filter_map(|&row| Some((row, self.text_of_row[row]?)))
             .unzip();
-        let smooth = self
-            .neighbours
-            .smooth(&self.seen, if anchors.is_empty() { 2 } else { 1 });
+        // An anchor is one text, and too much smoothing would carry it away from where it was judged.
+        let hops = if anchors.is_empty() { 2 } else { 1 };
+        let smooth = self.neighbours.smooth(&self.seen, hops);
         let pieces = Pieces::cut(
             &self.seen,
             &smooth,
@@ -165,6 +169,8 @@ impl Survey {
             return coarsest_fit(&draft.confirmed, vectors, evidence, self.slip);
         }
         let mut topics = draft.confirmed.clone();
+        // A wrong merger loses a whole topic, while a missed one loses the lesser part of one.
+        topics.prior = topics.prior.shifted(-MERGE_MARGIN);
         topics.settle(Bond::Likely);
         topics.fold_splinters();
         topics
@@ -207,9 +213,8 @@ impl Survey {
             .map(|&piece| topic_of_piece[piece])
             .collect();
         let anchors = draft.pieces.anchors();
-        let temp = 1.0_f32;
-        let by_neighbours = temp * (self.prior.cosine_weight() / 10.0).clamp(0.1, 1.0);
-        let by_regression = temp * (4.0_f32 + 5.0_f32 * self.prior.regression_weight().max(0.0));
+        let by_neighbours = (self.prior.cosine_weight() / 10.0).clamp(0.1, 1.0);
+        let by_regression = 4.0 + 5.0 * self.prior.regression_weight().max(0.0);
         let mut logits = spread(&self.seen, &self.neighbours, &start, count, anchors)
             .mapv_into(|chance| by_neighbours * (chance + 0.01).ln());
         let predicted = draft
@@ -260,7 +265,7 @@ impl Survey {
             self.doubt = self
                 .rows
                 .iter()
-                .map(|&row| 1.0 + 0.25_f32 - beliefs[row].certainty())
+                .map(|&row| 1.0 + LEAST_DOUBT - beliefs[row].certainty())
                 .collect();
         } else {
             // Whitening by guessed topics would erase the very directions that part two merged ones.

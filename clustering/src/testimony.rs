@@ -11,6 +11,9 @@ const DECISIVE: f32 = 30.0;
 /// How often texts of two pieces truly belong together, if the pieces do and if they do not.
 const SAME_WITHIN: f32 = 0.8;
 const SAME_ACROSS: f32 = 0.02;
+/// The log-odds by which a label ties a piece to its class, and parts it from each other class.
+const LABEL_JOINS: f32 = 5.0;
+const LABEL_PARTS: f32 = 3.0;
 
 pub(crate) struct Testimony {
     /// Answers about two anchors, with their pieces in place of the rows.
@@ -115,13 +118,12 @@ impl Testimony {
             }
         }
         let mut group_of = partition.group_of.clone();
-        let (join, part) = (6.0_f32, 6.0_f32);
         for (label, own) in &classes {
             own.iter().for_each(|&piece| group_of[piece] = own[0]);
             for (other_label, others) in classes.range(label..) {
                 let weight = match label == other_label {
-                    true => join / (own.len() - 1).max(1) as f32,
-                    false => -part / own.len().max(others.len()) as f32,
+                    true => LABEL_JOINS / (own.len() - 1).max(1) as f32,
+                    false => -LABEL_PARTS / own.len().max(others.len()) as f32,
                 };
                 for &a in own {
                     for &b in others.iter().filter(|&&b| label != other_label || a < b) {

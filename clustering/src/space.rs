@@ -7,6 +7,8 @@ use crate::linalg::{
 };
 
 const NEIGHBOURS: usize = 8;
+/// How many times a vector is averaged with its neighbours.
+const HOPS: usize = 2;
 
 /// An affine map that shrinks the directions in which texts of one topic differ.
 pub(crate) struct Lens {
@@ -97,9 +99,9 @@ impl Neighbours {
     }
 
     /// Unit vectors drawn towards their neighbourhoods, so that clusters follow the data's folds.
-    pub fn smooth(&self, vectors: &Array2<f32>, hops: usize) -> Array2<f32> {
+    pub fn smooth(&self, vectors: &Array2<f32>) -> Array2<f32> {
         let mut smooth = vectors.clone();
-        for _ in 0..hops {
+        for _ in 0..HOPS {
             smooth = self.average(&smooth);
             normalize_rows(&mut smooth);
         }

@@ -109,9 +109,7 @@ impl Survey {
             .iter()
             .filter_map(|&row| Some((row, self.text_of_row[row]?)))
             .unzip();
-        // An anchor is one text, and too much smoothing would carry it away from where it was judged.
-        let hops = if anchors.is_empty() { 2 } else { 1 };
-        let smooth = self.neighbours.smooth(&self.seen, hops);
+        let smooth = self.neighbours.smooth(&self.seen);
         let pieces = Pieces::cut(
             &self.seen,
             &smooth,

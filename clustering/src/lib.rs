@@ -9,6 +9,7 @@ pub mod phrases;
 pub mod questions;
 pub mod topics;
 
+mod agenda;
 mod anchors;
 mod beliefs;
 mod calibration;

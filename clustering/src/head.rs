@@ -5,7 +5,6 @@ use rand::SeedableRng;
 use rand::rngs::ChaCha8Rng;
 use rand::seq::SliceRandom;
 
-use crate::evidence::Evidence;
 use crate::linalg::group_members;
 use crate::prototypes::{SCALE, fit_prototypes};
 use crate::space::Lens;
@@ -33,12 +32,7 @@ pub struct LinearHead {
 }
 
 /// Fits a head to the grouping, which already holds all that the evidence says.
-pub fn teach(
-    vectors: ArrayView2<f32>,
-    _evidence: &Evidence,
-    grouping: &Grouping,
-    seed: u64,
-) -> LinearHead {
+pub fn teach(vectors: ArrayView2<f32>, grouping: &Grouping, seed: u64) -> LinearHead {
     let mut rng = ChaCha8Rng::seed_from_u64(seed);
     let mut members = group_members(&grouping.of_text, grouping.count);
     members

@@ -162,7 +162,6 @@ fn the_head_places_unseen_texts() {
     };
     let head = teach(
         seen,
-        &evidence,
         &group(seen, &evidence, &Options::default()).unwrap(),
         0,
     );
@@ -189,15 +188,7 @@ fn the_thread_count_changes_nothing() {
             let mut corpus = Corpus::new(&[200; 6], 6, 1.5, 10);
             let answers = interview(&mut corpus, Vec::new(), 60, 1, 0.1);
             let grouping = grouped(&corpus, &answers, None);
-            let head = teach(
-                corpus.vectors.view(),
-                &Evidence {
-                    answers: &answers,
-                    labels: &[],
-                },
-                &grouping,
-                0,
-            );
+            let head = teach(corpus.vectors.view(), &grouping, 0);
             (answers, grouping, head)
         })
     };
@@ -268,7 +259,7 @@ proptest! {
         prop_assert_eq!(grouping.count, num_topics.unwrap_or(grouping.count));
         let taught: BTreeSet<_> = (0..rows).filter(|&row| grouping.weight[row] > 0.0).map(|row| grouping.of_text[row]).collect();
         prop_assert_eq!(taught, (0..grouping.count).collect());
-        let head = teach(corpus.vectors.view(), &evidence, &grouping, seed);
+        let head = teach(corpus.vectors.view(), &grouping, seed);
         prop_assert!(head.weight.iter().chain(&head.bias).all(|value| value.is_finite()));
         prop_assert!(head.prototypes.outer_iter().all(|row| (row.dot(&row) - 1.0).abs() < 1e-3));
     }

@@ -54,7 +54,7 @@ impl Workshop {
             )
         })?;
         let linear = (grouping.method == GroupingMethod::Frozen)
-            .then(|| topics::teach(vectors, &evidence, &found, seed));
+            .then(|| topics::teach(vectors, &found, seed));
         let mut findings = Findings {
             topic_of_text: found.of_text,
             weights: found.weight,

@@ -40,7 +40,7 @@ def splits(data: Path, name: str, validate: bool) -> tuple[list[Row], list[Row]]
 
 
 def evidence(way: str, count: int, rows: list[Row], work: Path, common: list[object], seed: int) -> list[object]:
-    """The texts and flags that give `train` this many answers or labels. Chosen answers carry on from fewer."""
+    """The texts and flags that give `train` this many answers or labels. Call it with the most first."""
     texts, pairs = work / "train.csv", work / "pairs.csv"
     if way == "labels":
         kept = set(random.Random(seed).sample(range(len(rows)), count))
@@ -50,6 +50,8 @@ def evidence(way: str, count: int, rows: list[Row], work: Path, common: list[obj
         cctop("sample-pairs", texts, "--label-column", "label", "-n", count, "--seed", seed, "-o", pairs, "--force")
     else:
         cctop("ask", texts, "--pairs", pairs, "--simulate", "label", "--budget", count, *common, *ASK_FLAGS[way])
+        # The budget steers no question, so a shorter interview is the start of a longer one.
+        pairs = write_rows(work / "first.csv", read_rows(pairs)[:count])
     return [texts, "--pairs", pairs]
 
 
@@ -67,7 +69,7 @@ def measure(run: str, seed: int, args: argparse.Namespace, work: Path) -> None:
     write_rows(work / "train.csv", train)
     write_rows(work / "test.csv", test)
     common: list[object] = ["--seed", seed, "--encoder", args.encoder]
-    for count in map(int, counts.split(",")):
+    for count in sorted(map(int, counts.split(",")), reverse=True):
         inputs = evidence(way, count, train, work, common, seed)
         start = time.perf_counter()
         frozen = ["--frozen"] if training == "frozen" else []

@@ -4,6 +4,7 @@ import json
 import os
 import shutil
 import signal
+import socket
 import subprocess
 import time
 from collections.abc import Callable
@@ -69,9 +70,12 @@ def test_damaged_weights_and_a_missing_device_are_the_users_to_fix(cctop: Cctop,
     assert "cannot load the encoder" in cctop("train", TICKETS, "--encoder", "torn", "-o", "model", code=2).stderr
 
 
-def test_a_cached_encoder_needs_no_network(cctop: Cctop, frozen_model: Path) -> None:
-    # Nothing listens on this port.
-    cut_off = {"HF_ENDPOINT": "http://127.0.0.1:9"}
+def test_a_cached_encoder_needs_no_network(cctop: Cctop, frozen_model: Path, request: pytest.FixtureRequest) -> None:
+    # A port of our own that refuses every connection.
+    closed = socket.socket()
+    request.addfinalizer(closed.close)
+    closed.bind(("127.0.0.1", 0))
+    cut_off = {"HF_ENDPOINT": f"http://127.0.0.1:{closed.getsockname()[1]}"}
     assert Cctop(cctop.cache, **cut_off).json("embed", TICKETS, "--encoder", MINILM, "-o", "a.npy")["width"] == 384
     bare = Cctop(cctop.cache, **cut_off, HF_HUB_OFFLINE="1", HF_HUB_CACHE="empty")
     assert "not in the cache" in bare("embed", TICKETS, "-o", "b.npy", code=2).stderr
@@ -112,7 +116,7 @@ def test_a_lost_blob_is_computed_again(cctop: Cctop, tiny: Path) -> None:
 @pytest.fixture
 def training(tiny: Path, pairs: Path) -> tuple[object, ...]:
     """A job whose last training stage lasts long enough to be caught."""
-    return ("train", TICKETS, "--pairs", pairs, "--encoder", tiny, "--epochs", 60, "--batch", 16)
+    return ("train", TICKETS, "--pairs", pairs, "--encoder", tiny, "--num-topics", 5, "--epochs", 60, "--batch", 16)
 
 
 @pytest.mark.parametrize("interruption", [signal.SIGINT, signal.SIGTERM, signal.SIGKILL])

@@ -78,6 +78,7 @@ impl Source {
         let mut number = 0u64;
         for path in &self.files {
             let table = Table::open(path, self.encoding, &names)?;
+            let names = if table.is_bare() { &names[..1] } else { &names };
             let all = |names: &mut dyn Iterator<Item = &str>, hint| {
                 names
                     .map(|name| table.require(name, hint))
@@ -96,7 +97,7 @@ impl Source {
                 "name the column of labels with --label-column",
             )?
             .pop();
-            let id = match &self.columns.id {
+            let id = match self.columns.id.as_ref().filter(|_| !table.is_bare()) {
                 Some(name) => Some(table.require(name, "name the column of ids with --id-column")?),
                 None => table.find("id")?,
             };

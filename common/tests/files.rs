@@ -142,6 +142,16 @@ fn a_fault_names_its_row_and_its_cause() {
 }
 
 #[test]
+fn a_txt_file_is_a_table_only_if_it_starts_with_a_header() {
+    assert_eq!(rows("a.txt", "id\ttext\n7\ta\n").unwrap(), ["7|a"]);
+    let (_folder, path) = saved("a.txt", "a\tb\n");
+    let mut source = source(path);
+    source.columns.text = vec!["subject".into(), "body".into()];
+    source.columns.id = Some("key".into());
+    assert_eq!(read(&source).unwrap(), ["0|a\tb"]);
+}
+
+#[test]
 fn another_encoding_is_read_when_it_is_named() {
     let (_folder, path) = saved("a.csv", b"text\ncaf\xe9\n");
     assert_eq!(

@@ -6,6 +6,7 @@ use std::path::Path;
 
 use anyhow::Result;
 
+use super::read::Layout;
 use super::write::spelling;
 use super::{Cell, Column, Encoding, Format, Table, json_lines, same_name};
 use crate::InputError;
@@ -58,9 +59,9 @@ impl TableAppender {
                 .header
                 .iter()
                 .map(|own| names.iter().position(|name| same_name(own, name)));
-            layout = table
-                .separator
-                .map(|separator| (separator, sources.collect()));
+            if let Layout::Delimited { separator } = table.layout {
+                layout = Some((separator, sources.collect()));
+            }
             let mut last = [0];
             file.seek(SeekFrom::End(-1))?;
             file.read_exact(&mut last)?;

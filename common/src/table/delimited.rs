@@ -7,6 +7,7 @@ use super::read::{
     Contents, Fault, HEADER_SEARCH_ROWS, IsHeader, MAX_ROW_BYTES, Row, header_position,
 };
 
+const SEPARATORS: [u8; 4] = *b"|;,\t";
 const HEADER_SEARCH_BYTES: u64 = 64 << 10;
 /// A last row that we append. The parser accepts a quote that is never closed, and then swallows this too.
 const END: &str = "\u{1}end of file\u{1}";
@@ -24,10 +25,11 @@ pub(super) fn read(
         .map_err(Fault::unreadable)?;
     let preview = String::from_utf8_lossy(&start).into_owned();
     // Of equally good separators the last wins.
-    let candidates = [b'|', b';', b',', b'\t', usual]
+    let candidates = SEPARATORS
         .into_iter()
+        .chain([usual])
         .filter_map(|separator| {
-            let first: Vec<Row> = rows(Cursor::new(preview.clone()), separator)
+            let first: Vec<Row> = rows(preview.as_bytes(), separator)
                 .map_while(Result::ok)
                 .take(HEADER_SEARCH_ROWS)
                 .collect();
@@ -53,6 +55,14 @@ pub(super) fn read(
         ),
         separator,
     ))
+}
+
+/// Whether the line is the expected header, with several columns.
+pub(super) fn is_wide_header(line: &[u8], is_header: IsHeader) -> bool {
+    let mut first_rows = SEPARATORS
+        .into_iter()
+        .filter_map(|separator| rows(line, separator).next()?.ok());
+    first_rows.any(|row| row.cells.len() > 1 && is_header(&row.cells))
 }
 
 fn rows(reader: impl Read, separator: u8) -> impl Iterator<Item = Result<Row, Fault>> {

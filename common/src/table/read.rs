@@ -39,9 +39,18 @@ pub(super) type IsHeader<'a> = &'a dyn Fn(&[String]) -> bool;
 pub struct Table {
     name: String,
     pub(super) header: Vec<String>,
-    /// Only a delimited file has one.
-    pub(super) separator: Option<u8>,
+    pub(super) layout: Layout,
     rows: Rows,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Layout {
+    Delimited {
+        separator: u8,
+    },
+    /// A text on each line, with no header.
+    Lines,
+    Records,
 }
 
 impl Table {
@@ -62,18 +71,19 @@ impl Table {
                 format!("`{name}` is empty"),
                 "it needs a header and at least one row",
             )),
-            Ok(((header, rows), separator)) => Ok(Self {
+            Ok(((header, rows), layout)) => Ok(Self {
                 name,
                 header,
-                separator,
+                layout,
                 rows,
             }),
             Err(fault) => Err(fault.within(&name)),
         }
     }
 
-    pub fn name(&self) -> &str {
-        &self.name
+    /// Whether the file is bare texts, whose one column has no name of its own.
+    pub fn is_bare(&self) -> bool {
+        self.layout == Layout::Lines
     }
 
     /// A column spelt exactly so wins over those that differ in case.
@@ -211,7 +221,7 @@ fn open(
     encoding: Option<&'static Encoding>,
     expected: &[&str],
     is_header: IsHeader,
-) -> Result<(Contents, Option<u8>), Fault> {
+) -> Result<(Contents, Layout), Fault> {
     let (format, gzipped) = Format::of(path);
     let file = File::open(path).map_err(Fault::unreadable)?;
     let decoded = |file: File| {
@@ -228,26 +238,36 @@ fn open(
             .strip_bom(true)
             .build(bytes)
     };
-    let contents = match format {
-        Format::Csv | Format::Tsv => {
-            let (contents, separator) =
-                delimited::read(decoded(file), format.usual_separator(), is_header)?;
-            return Ok((contents, Some(separator)));
-        }
-        Format::JsonLines => json_lines::read(lines(decoded(file)))?,
+    let delimited = |text: Box<dyn Read>| {
+        let (contents, separator) = delimited::read(text, format.usual_separator(), is_header)?;
+        Ok((contents, Layout::Delimited { separator }))
+    };
+    match format {
+        Format::Csv | Format::Tsv => delimited(Box::new(decoded(file))),
         Format::Lines => {
-            let rows = lines(decoded(file)).map(|line| {
+            // Spreadsheets also give this extension to tables.
+            let (mut rest, mut first) = (BufReader::new(decoded(file)), Vec::new());
+            rest.by_ref()
+                .take(MAX_ROW_BYTES)
+                .read_until(b'\n', &mut first)
+                .map_err(Fault::unreadable)?;
+            let is_table = delimited::is_wide_header(&first, is_header);
+            let text = io::Cursor::new(first).chain(rest);
+            if is_table {
+                return delimited(Box::new(text));
+            }
+            let rows = lines(text).map(|line| {
                 line.map(|(line, text)| Row {
                     line,
                     cells: vec![text],
                 })
             });
-            (vec![expected[0].into()], Box::new(rows) as Rows)
+            Ok(((vec![expected[0].into()], Box::new(rows)), Layout::Lines))
         }
-        Format::Xlsx => xlsx::read(file, is_header)?,
-        Format::Parquet => parquet::read(file)?,
-    };
-    Ok((contents, None))
+        Format::JsonLines => Ok((json_lines::read(lines(decoded(file)))?, Layout::Records)),
+        Format::Xlsx => Ok((xlsx::read(file, is_header)?, Layout::Records)),
+        Format::Parquet => Ok((parquet::read(file)?, Layout::Records)),
+    }
 }
 
 /// The lines that are not blank, each with its number.

@@ -18,6 +18,9 @@ use crate::parcel::Parcel;
 use crate::progress::spoken;
 use crate::session::Session;
 
+/// With fewer answers, the estimated share of wrong ones is mostly its prior.
+const ENOUGH_TO_JUDGE: usize = 100;
+
 #[derive(clap::Args)]
 pub struct Args {
     /// The answers; repeat the flag for several files. Without any, the topics are a first map
@@ -187,7 +190,10 @@ fn report(model: &Model, path: &Path, as_json: bool) -> Result<()> {
             origin.cut_texts, origin.sampled_texts
         );
     }
-    if let Some(share) = origin.estimated_wrong_share {
+    if let Some(share) = origin
+        .estimated_wrong_share
+        .filter(|_| origin.answers >= ENOUGH_TO_JUDGE)
+    {
         eprintln!("About {:.1}% of the answers seem wrong.", 100.0 * share);
     }
     eprintln!(

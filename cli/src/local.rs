@@ -17,6 +17,17 @@ use crate::interrupt::{Cleanup, RUNTIME};
 
 const MOST_WORKERS: i64 = 64;
 
+/// Settings that libtorch's libraries take only from the environment, some of them before `main`.
+const LIBTORCH_DEFAULTS: [(&str, &str); 3] = [
+    // Threads would spin for milliseconds after each operator, which makes a step ten times slower as
+    // soon as another program wants a core.
+    ("GOMP_SPINCOUNT", "2000"),
+    // Two caches of compiled products, keyed by shape. Packed batches seldom repeat one, and the usual
+    // 1,024 entries fragment the heap by a gigabyte or more.
+    ("ONEDNN_PRIMITIVE_CACHE_CAPACITY", "32"),
+    ("LRU_CACHE_CAPACITY", "32"),
+];
+
 #[derive(clap::Args)]
 #[command(next_help_heading = "Hardware")]
 pub struct Hardware {
@@ -144,11 +155,11 @@ impl Cluster {
             ])
             .arg("--store")
             .arg(&self.store);
-        // By default libtorch's threads spin for milliseconds after each operator, which makes a step
-        // ten times slower as soon as another program wants a core. OpenMP reads this before `main`.
-        if std::env::var_os("GOMP_SPINCOUNT").is_none() {
-            command.env("GOMP_SPINCOUNT", "2000");
-        }
+        command.envs(
+            LIBTORCH_DEFAULTS
+                .into_iter()
+                .filter(|(name, _)| std::env::var_os(name).is_none()),
+        );
         // Its own process group keeps the terminal's Ctrl-C from looking like a crash.
         command
             .env("CCTOP_TOKEN", &self.secret)

@@ -136,16 +136,16 @@ impl Arithmetic {
     }
 }
 
-/// The best of a few small products: a rough figure, in a few milliseconds.
+/// The best of a few products that are just large enough to reach full speed.
 fn product_flops(kind: Kind) -> f64 {
-    const SIDE: i64 = 384;
+    const SIDE: i64 = 896;
     let matrix = Tensor::ones([SIDE, SIDE], (kind, Device::Cpu));
     let once = |_| {
         let start = Instant::now();
         drop(matrix.mm(&matrix));
         (2 * SIDE.pow(3)) as f64 / start.elapsed().as_secs_f64()
     };
-    (0..8).map(once).fold(0.0, f64::max)
+    (0..4).map(once).fold(0.0, f64::max)
 }
 
 /// glibc returns large blocks to the kernel, and every step would fault its activations in anew.

@@ -28,7 +28,7 @@ const LIBTORCH_DEFAULTS: [(&str, &str); 3] = [
     ("LRU_CACHE_CAPACITY", "32"),
 ];
 
-#[derive(clap::Args)]
+#[derive(clap::Args, Clone)]
 #[command(next_help_heading = "Hardware")]
 pub struct Hardware {
     /// auto, cpu, cuda or cuda:N

@@ -6,6 +6,7 @@ mod estimate;
 mod exit;
 mod hub;
 mod interrupt;
+mod job_file;
 mod labels;
 mod local;
 mod material;
@@ -19,7 +20,7 @@ use std::process::ExitCode;
 
 use clap::Parser;
 
-use commands::{ask, bench, embed, eval, predict, sample_pairs, topics, train};
+use commands::*;
 
 /// Learn topics from answers to "do these two texts belong together?"
 #[derive(Parser)]
@@ -33,15 +34,25 @@ enum Command {
     Predict(predict::Args),
     /// Score a model, or another tool's predictions, against labels or answers
     Eval(eval::Args),
-    /// Look at a model's topics
+    /// List groups of texts that fit no topic yet
+    Discover(discover::Args),
+    /// Learn the next phase: new topics appear, and old ids hold
+    Update(update::Args),
+    /// List, rename, merge and retire a model's topics
     #[command(subcommand)]
     Topics(topics::Command),
+    /// Write a copy of a model that holds nobody's texts
+    Export(export::Args),
+    /// Find extra rows that steer a k-means which cannot be changed
+    Patch(patch::Args),
     /// Write the texts' vectors as a NumPy array
     Embed(embed::Args),
     /// Draw random pairs and answer them from labels, as the CC-Top paper does
     SamplePairs(sample_pairs::Args),
     /// Time training and prediction on this machine
     Bench(bench::Args),
+    /// Run the job that a file describes
+    Submit(submit::Args),
 }
 
 fn main() -> ExitCode {
@@ -53,6 +64,11 @@ fn main() -> ExitCode {
             Command::Train(args) => train::run(args),
             Command::Predict(args) => predict::run(args),
             Command::Eval(args) => eval::run(args),
+            Command::Discover(args) => discover::run(args),
+            Command::Update(args) => update::run(args),
+            Command::Export(args) => export::run(args),
+            Command::Patch(args) => patch::run(args),
+            Command::Submit(args) => submit::run(args),
             Command::Topics(command) => topics::run(command),
             Command::Embed(args) => embed::run(args),
             Command::SamplePairs(args) => sample_pairs::run(args),

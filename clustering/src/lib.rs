@@ -1,12 +1,15 @@
 //! Arrays in, decisions out: topics from answers, and the questions worth asking.
 
+pub mod audit;
 pub mod evidence;
 pub mod implied;
 pub mod kmeans;
 pub mod linalg;
 pub mod metrics;
+pub mod patches;
 pub mod phrases;
 pub mod questions;
+pub mod standing;
 pub mod topics;
 
 mod agenda;

@@ -7,6 +7,7 @@ use serde::{Deserialize, Serialize};
 use crate::Digest;
 use crate::model::{Classifier, Encoder};
 use crate::options::{Learning, Precision};
+use crate::patching::PatchJob;
 use crate::task::Benchmark;
 use crate::texts::Columns;
 
@@ -41,6 +42,7 @@ pub enum Job {
         precision: Precision,
     },
     Bench(Benchmark),
+    Patch(Box<PatchJob>),
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -66,6 +68,17 @@ pub struct TrainJob {
 impl Job {
     pub fn id(&self) -> Digest {
         Digest::of_work(self)
+    }
+
+    pub fn kind(&self) -> &'static str {
+        match self {
+            Self::Train(_) => "train",
+            Self::Reshape(_) => "reshape",
+            Self::Embed { .. } => "embed",
+            Self::Predict { .. } => "predict",
+            Self::Bench(_) => "bench",
+            Self::Patch(_) => "patch",
+        }
     }
 }
 

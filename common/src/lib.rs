@@ -9,6 +9,8 @@ pub mod lesson;
 pub mod model;
 pub mod options;
 pub mod pairs;
+pub mod patching;
+pub mod phases;
 pub mod schedule;
 pub mod store;
 pub mod table;

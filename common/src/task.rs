@@ -9,6 +9,7 @@ use crate::Digest;
 use crate::job::{Files, Shard, TrainJob};
 use crate::model::{Classifier, Encoder, HeadKind};
 use crate::options::{PairLoss, Precision};
+use crate::patching::PatchTask;
 use crate::schedule::Schedule;
 
 /// A task holds everything that its output depends on, so its hash names that output.
@@ -35,6 +36,7 @@ pub enum Task {
     Describe(Box<Description>),
     /// Gives [`SPEED`].
     Bench(Benchmark),
+    Patch(Box<PatchTask>),
 }
 
 pub const VECTORS: &str = "vectors";
@@ -148,6 +150,15 @@ impl Task {
             Self::Train(_) => "train",
             Self::Describe(_) => "describe",
             Self::Bench(_) => "bench",
+            Self::Patch(_) => "patch",
+        }
+    }
+
+    /// The texts that a shard's task counts towards its stage's progress, and otherwise 0.
+    pub fn texts(&self) -> u64 {
+        match self {
+            Self::Embed { shard, .. } | Self::Predict { shard, .. } => shard.texts as u64,
+            _ => 0,
         }
     }
 }

@@ -1,8 +1,14 @@
 pub mod ask;
 pub mod bench;
+pub mod discover;
 pub mod embed;
 pub mod eval;
+pub mod export;
+pub mod patch;
+pub mod phases;
 pub mod predict;
 pub mod sample_pairs;
+pub mod submit;
 pub mod topics;
 pub mod train;
+pub mod update;

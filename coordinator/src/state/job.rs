@@ -19,7 +19,7 @@ struct Slot {
 pub struct Run {
     job: Job,
     finished: Vec<Vec<Output>>,
-    title: &'static str,
+    title: String,
     unit: &'static str,
     slots: Vec<Slot>,
     end: Option<Status>,
@@ -30,7 +30,7 @@ impl Run {
         Self {
             job,
             finished: Vec::new(),
-            title: "",
+            title: String::new(),
             unit: "",
             slots: Vec::new(),
             end: None,
@@ -44,7 +44,7 @@ impl Run {
                 Ok(Some(stage)) if stage.tasks.is_empty() => self.finished.push(Vec::new()),
                 Ok(Some(stage)) => {
                     self.title = stage.title;
-                    self.unit = if texts_in(&stage.tasks[0]) > 0 {
+                    self.unit = if stage.tasks[0].texts() > 0 {
                         "texts"
                     } else {
                         "steps"
@@ -98,7 +98,7 @@ impl Run {
         self.end.clone().unwrap_or_else(|| {
             Status::Running(Running {
                 stage: self.finished.len() as u32 + 1,
-                title: self.title.into(),
+                title: self.title.clone(),
                 unit: self.unit.into(),
                 done: progress().map(|progress| progress.done).sum(),
                 total: progress().map(|progress| progress.total).sum(),
@@ -111,7 +111,7 @@ impl Run {
 impl Slot {
     fn new(task: &Task) -> Self {
         let progress = Progress {
-            total: texts_in(task),
+            total: task.texts(),
             ..Progress::default()
         };
         Self {
@@ -119,12 +119,5 @@ impl Slot {
             progress,
             output: None,
         }
-    }
-}
-
-fn texts_in(task: &Task) -> u64 {
-    match task {
-        Task::Embed { shard, .. } | Task::Predict { shard, .. } => shard.texts as u64,
-        _ => 0,
     }
 }

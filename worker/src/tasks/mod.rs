@@ -1,9 +1,11 @@
 //! One function for each kind of task. Each reads blobs, computes, and writes blobs.
 
 mod bench;
+mod course;
 mod describe;
 mod group;
 mod infer;
+mod patch;
 mod train;
 
 use anyhow::Result;
@@ -63,6 +65,7 @@ impl Workshop {
             Task::Group(grouping) => self.group(grouping),
             Task::Train(training) => self.train(training, on_progress),
             Task::Describe(description) => self.describe(description),
+            Task::Patch(task) => self.patch(task, on_progress),
             Task::Bench(benchmark) => self.bench(benchmark, on_progress),
         }
     }

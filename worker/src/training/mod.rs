@@ -119,6 +119,10 @@ impl Trainer {
         }
     }
 
+    pub fn steps(&self) -> u64 {
+        self.course.steps
+    }
+
     pub fn step(&mut self, step: u64, group: &mut dyn Group) -> Result<StepReport> {
         let (batch_size, tokens) = self.sum_gradients(step, group)?;
         let [loss_sum, squared_norm] = to_vec(&self.parameters.loss_and_squared_norm())[..] else {

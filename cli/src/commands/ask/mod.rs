@@ -35,6 +35,9 @@ pub struct Args {
     /// The answers so far, if any. Repeat the flag for several files; new answers go to the first
     #[arg(long, value_name = "PAIRS", required = true)]
     pairs: Vec<PathBuf>,
+    /// Carry on from this model's answers, and ask first about what fits none of its topics
+    #[arg(long, conflicts_with_all = ["encoder", "max_tokens"])]
+    model: Option<PathBuf>,
     /// Write the next N questions as a table; with `same` filled in, it is a PAIRS file
     #[arg(long, value_name = "N", value_parser = clap::value_parser!(u16).range(1..=MOST_EXPORTED))]
     export: Option<u16>,

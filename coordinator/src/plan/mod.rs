@@ -1,6 +1,8 @@
 //! The recipes, as stages. A plan is run again from its start whenever a stage has finished, and
 //! stops at the first stage that has not.
 
+mod patch;
+
 use cctop_common::Digest;
 use cctop_common::job::{Job, Shard, TrainJob};
 use cctop_common::model::{Encoder, HeadKind};
@@ -21,7 +23,7 @@ const WORTH_SHAPING: f64 = 0.2;
 /// Tasks that can run at the same time: one for each shard in a map stage, and otherwise one.
 #[derive(Debug, PartialEq)]
 pub struct Stage {
-    pub title: &'static str,
+    pub title: String,
     pub tasks: Vec<Task>,
 }
 
@@ -90,6 +92,7 @@ impl<'a> Plan<'a> {
                 };
                 self.map("Predicting", shards.iter().map(task))?;
             }
+            Job::Patch(job) => self.patch(job)?,
             Job::Bench(benchmark) => {
                 self.single("Timing", Task::Bench(benchmark.clone()))?;
             }
@@ -212,7 +215,7 @@ impl<'a> Plan<'a> {
 
     fn train(
         &mut self,
-        title: &'static str,
+        title: &str,
         job: &TrainJob,
         from: &Encoder,
         objective: Objective,
@@ -265,19 +268,19 @@ impl<'a> Plan<'a> {
         )
     }
 
-    fn single(&mut self, title: &'static str, task: Task) -> Result<&'a Output, Stop> {
+    fn single(&mut self, title: &str, task: Task) -> Result<&'a Output, Stop> {
         Ok(&self.map(title, [task])?[0])
     }
 
     fn map(
         &mut self,
-        title: &'static str,
+        title: &str,
         tasks: impl IntoIterator<Item = Task>,
     ) -> Result<&'a [Output], Stop> {
         let outputs = self.finished.split_off_first();
         Ok(outputs.ok_or_else(|| {
             Stop::Run(Stage {
-                title,
+                title: title.into(),
                 tasks: tasks.into_iter().collect(),
             })
         })?)

@@ -1,0 +1,1 @@
+//! Extra rows that steer a k-means which cannot be changed.

@@ -1,0 +1,1 @@
+//! How the topics stand while people answer.

@@ -1,0 +1,1 @@
+//! Several phases of learning as one job.

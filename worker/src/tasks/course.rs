@@ -1,0 +1,121 @@
+//! What a training stage learns: its examples, its loss and its length.
+
+use anyhow::{Result, ensure};
+use cctop_clustering::evidence::Answer;
+use cctop_clustering::implied::implied_answers;
+use cctop_common::lesson::{Findings, Lesson};
+use cctop_common::model::HeadKind;
+use cctop_common::task::{Objective, Training};
+
+use super::Workshop;
+use super::group::answers;
+use crate::head::Head;
+use crate::training::{Course, Example, Loss, Trainer};
+
+const MOST_IMPLIED_ANSWERS: usize = 20_000;
+
+impl Workshop {
+    /// The same on every rank.
+    pub(super) fn trainer(&self, training: &Training) -> Result<Trainer> {
+        let Training {
+            encoder, schedule, ..
+        } = training;
+        let (checkpoint, tokenizer) = self.open(encoder)?;
+        let lesson: Lesson = self.get_json(training.lesson)?;
+        let (mut examples, loss) = self.examples(training, &lesson)?;
+        ensure!(!examples.is_empty(), "there is nothing to train on");
+        let steps = schedule.steps(examples.len());
+        if training.objective == Objective::Shape {
+            // Where the schedule would repeat answers, it gets what follows from them instead.
+            let room = (steps as usize)
+                .saturating_mul(schedule.batch.min(examples.len()))
+                .min(MOST_IMPLIED_ANSWERS);
+            let implied = implied_answers(
+                &answers(&lesson),
+                room.saturating_sub(examples.len().next_multiple_of(schedule.batch)),
+                training.seed,
+            );
+            examples.extend(
+                implied
+                    .into_iter()
+                    .map(|Answer { a, b, same }| Example::Pair { a, b, same }),
+            );
+        }
+        let course = Course {
+            tokens: self.tokens(&tokenizer, &training.shards)?,
+            examples,
+            loss,
+            schedule: schedule.clone(),
+            steps,
+            seed: training.seed,
+            token_budget: schedule
+                .token_budget
+                .unwrap_or(self.hardware.token_budget(&encoder.architecture)),
+        };
+        let arithmetic = self.hardware.arithmetic(training.precision);
+        Ok(Trainer::new(encoder, checkpoint, course, arithmetic))
+    }
+
+    fn examples(&self, training: &Training, lesson: &Lesson) -> Result<(Vec<Example>, Loss)> {
+        let width = training.encoder.architecture.width;
+        let pairs = || {
+            lesson
+                .answers
+                .iter()
+                .map(|&(a, b, same)| Example::Pair { a, b, same })
+                .collect()
+        };
+        Ok(match training.objective {
+            Objective::Shape => (pairs(), Loss::Shape),
+            Objective::Paper { loss, outputs } => (
+                pairs(),
+                Loss::Paper(Head::perceptron(width, outputs, training.seed), loss),
+            ),
+            Objective::Supervised => {
+                let labelled = lesson
+                    .labels
+                    .iter()
+                    .enumerate()
+                    .filter_map(|(text, &label)| {
+                        Some(Example::Text {
+                            text,
+                            class: label?,
+                            weight: 1.0,
+                        })
+                    });
+                let classes = lesson.label_names.len();
+                let head = Head::perceptron(width, classes, training.seed);
+                (
+                    labelled.collect(),
+                    Loss::Classes {
+                        head,
+                        class_of_row: (0..classes).collect(),
+                    },
+                )
+            }
+            Objective::Teach { findings, head } => {
+                let findings: Findings = self.get_json(findings)?;
+                let texts = findings
+                    .topic_of_text
+                    .iter()
+                    .zip(&findings.weights)
+                    .enumerate();
+                let sure = texts.filter(|(_, (_, weight))| **weight > 0.0).map(
+                    |(text, (&class, &weight))| Example::Text {
+                        text,
+                        class,
+                        weight,
+                    },
+                );
+                let head = Head::read(&self.get(head)?, HeadKind::Prototypes, width)?;
+                (
+                    sure.collect(),
+                    Loss::Classes {
+                        head,
+                        class_of_row: findings.topic_of_prototype,
+                    },
+                )
+            }
+        })
+    }
+}

@@ -6,6 +6,8 @@ use cctop_common::task::Output;
 
 use super::{OnProgress, Workshop};
 
+pub(super) struct Loaded;
+
 impl Workshop {
     pub(super) fn patch(&mut self, task: &PatchTask, _: OnProgress) -> Result<Output> {
         match *task {}

@@ -65,6 +65,10 @@ impl Material {
             Recipe::Kmeans => (MOST_GROUPED_TEXTS, MOST_GROUPED_TEXTS),
             Recipe::CcTop | Recipe::Supervised => (SAMPLE_TEXTS, usize::MAX),
         };
+        Self::within(corpus, answers, sample_limit, limit)
+    }
+
+    pub fn within(corpus: &Corpus, answers: &[Pair], sample_limit: usize, limit: usize) -> Self {
         let in_hash_order = corpus.sample(usize::MAX);
         let mut texts = in_hash_order[..in_hash_order.len().min(sample_limit)].to_vec();
         let sampled = texts.len();

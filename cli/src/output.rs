@@ -34,6 +34,19 @@ pub struct OutputFile {
 }
 
 impl FileArgs {
+    pub fn new(output: Option<PathBuf>, force: bool, json: bool) -> Self {
+        Self {
+            output,
+            force,
+            json,
+        }
+    }
+
+    /// Another output of the same command.
+    pub fn beside(&self, name: &Path) -> Self {
+        Self::new(Some(name.into()), self.force, self.json)
+    }
+
     /// Checks, before any work, that the output can be written and is none of the `inputs`.
     pub fn open<'a>(&self, inputs: impl IntoIterator<Item = &'a PathBuf>) -> Result<OutputFile> {
         let name = self.output.clone().unwrap_or_else(|| "-".into());

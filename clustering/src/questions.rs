@@ -75,6 +75,16 @@ impl Chooser {
         questions
     }
 
+    /// Thinks now and never again, so that `next` and `record` are always quick. Returns the number of
+    /// answers at which a new chooser should take over.
+    pub fn think_ahead(&mut self) -> usize {
+        if self.vectors.nrows() >= 2 {
+            self.rethink(1);
+        }
+        self.survey = None;
+        std::mem::replace(&mut self.rethink_at, usize::MAX)
+    }
+
     /// Takes in an answer, whether or not its question came from `next`.
     pub fn record(&mut self, answer: Answer) {
         self.answers.push(answer);

@@ -37,7 +37,7 @@ pub struct Source {
     pub columns: Columns,
 }
 
-fn encoding(name: &str) -> Result<&'static Encoding, String> {
+pub fn encoding(name: &str) -> Result<&'static Encoding, String> {
     Encoding::for_label(name.as_bytes())
         .ok_or_else(|| "expected a name such as windows-1252 or shift_jis".into())
 }
@@ -188,7 +188,7 @@ impl Corpus {
         Ok(corpus)
     }
 
-    fn add(&mut self, row: TextRow) {
+    pub fn add(&mut self, row: TextRow) {
         self.rows += 1;
         let referent = if row.text.is_empty() {
             self.empty_rows += 1;
@@ -219,6 +219,11 @@ impl Corpus {
             });
             self.texts.len() - 1
         })
+    }
+
+    /// The index of a tidy text.
+    pub fn find(&self, text: &str) -> Option<usize> {
+        self.by_hash.get(&Digest::of(text)).copied()
     }
 
     pub fn by_id(&self, id: &str) -> Option<Referent> {

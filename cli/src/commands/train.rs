@@ -99,7 +99,7 @@ pub fn run(mut args: Args) -> Result<()> {
         }
         drop((corpus, answers, material));
         let files = session.run(&job, &parcel)?.remove(0).files;
-        Ok(move |folder: &Path| fetch_model(&mut session, &files, folder))
+        Ok(move |folder: &Path| fetch_files(&mut session, &files, folder))
     })?;
     report(&Model::read(&args.output)?, &args.output, args.json)
 }
@@ -168,7 +168,8 @@ fn check(args: &Args, material: &Material) -> Result<(), InputError> {
     Ok(())
 }
 
-fn fetch_model(session: &mut Session, files: &Files, folder: &Path) -> Result<()> {
+/// Writes a job's result into a folder.
+pub fn fetch_files(session: &mut Session, files: &Files, folder: &Path) -> Result<()> {
     // `topics.json` comes last, as the sign that the rest is there.
     let (last, first): (Vec<_>, Vec<_>) = files.iter().partition(|(name, _)| *name == TOPICS_FILE);
     for (name, &blob) in first.into_iter().chain(last) {

@@ -21,6 +21,61 @@ pub struct Pair {
     pub at: String,
     /// Held out for testing, and never trained on.
     pub test: bool,
+    pub action: Option<Action>,
+    pub draw: Option<Box<Draw>>,
+}
+
+/// What a row records, if it is no plain answer.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Action {
+    Skip,
+    /// Withdraws the person's answer to the pair.
+    Undo,
+    /// The pair was asked a second time, because its answer contradicted others.
+    Again,
+}
+
+impl Action {
+    fn name(self) -> &'static str {
+        match self {
+            Self::Skip => "skip",
+            Self::Undo => "undo",
+            Self::Again => "again",
+        }
+    }
+
+    fn named(name: &str) -> Option<Self> {
+        [Self::Skip, Self::Undo, Self::Again]
+            .into_iter()
+            .find(|action| action.name().eq_ignore_ascii_case(name))
+    }
+}
+
+/// How an audit drew a pair. It is written as one word, which no spreadsheet takes for a number.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Draw {
+    /// Names the topics that were audited.
+    pub model: String,
+    /// Whether they put the two texts together.
+    pub within: bool,
+    /// One over the chance that a draw of its kind gave this pair.
+    pub weight: u64,
+}
+
+impl Draw {
+    fn word(&self) -> String {
+        let kind = if self.within { 'w' } else { 'n' };
+        format!("v1-{}-{kind}{}", self.model, self.weight)
+    }
+
+    fn read(word: &str) -> Option<Self> {
+        let (model, rest) = word.strip_prefix("v1-")?.split_once('-')?;
+        Some(Self {
+            model: model.into(),
+            within: rest.starts_with('w'),
+            weight: rest.strip_prefix(['w', 'n'])?.parse().ok()?,
+        })
+    }
 }
 
 impl Pair {
@@ -32,6 +87,8 @@ impl Pair {
             by: String::new(),
             at: String::new(),
             test: false,
+            action: None,
+            draw: None,
         }
     }
 
@@ -56,6 +113,8 @@ pub struct Pairs {
     pub rows: Vec<Pair>,
     /// Rows that say nothing: one side is empty, or both sides are one text.
     pub idle_rows: usize,
+    /// Rows that [`read_known`](Self::read_known) left out.
+    pub unknown_rows: usize,
 }
 
 impl Pairs {
@@ -66,19 +125,39 @@ impl Pairs {
         encoding: Option<&'static Encoding>,
         corpus: &mut Corpus,
     ) -> Result<(), InputError> {
-        let mut table = Table::open(path, encoding, &["same", "id_a", "text_a"])?;
+        self.add(open(path, encoding)?, &mut |side| match side {
+            Side::Text { text, id } => Some(Referent::Text(corpus.intern(text, id))),
+            Side::Id(id) => corpus.by_id(id),
+        })
+    }
+
+    /// Adds those rows of a file whose texts are in the corpus.
+    pub fn read_known(
+        &mut self,
+        path: &Path,
+        encoding: Option<&'static Encoding>,
+        corpus: &Corpus,
+    ) -> Result<(), InputError> {
+        self.add(open(path, encoding)?, &mut |side| match side {
+            Side::Text { text, .. } => corpus.find(&text).map(Referent::Text),
+            Side::Id(id) => corpus.by_id(id),
+        })
+    }
+
+    fn add(&mut self, mut table: Table, look_up: LookUp) -> Result<(), InputError> {
         let layout = Layout::of(&table)?;
         while let Some(row) = table.next() {
-            match layout.pair(&table, &row?, corpus)? {
-                Some(pair) => self.rows.push(pair),
-                None => self.idle_rows += 1,
+            match layout.reading(&table, &row?, look_up)? {
+                Reading::Pair(pair) => self.rows.push(pair),
+                Reading::Idle => self.idle_rows += 1,
+                Reading::Unknown => self.unknown_rows += 1,
             }
         }
         Ok(())
     }
 
     /// Each person's latest answer to each pair: by `at` where that tells, and else the later row.
-    /// A pair that any row holds out is held out for all.
+    /// An undo withdraws it. A pair that any row holds out is held out for all.
     pub fn answers(&self) -> Vec<Pair> {
         let held_out: HashSet<_> = self
             .rows
@@ -88,7 +167,8 @@ impl Pairs {
             .collect();
         let mut places = HashMap::new();
         let mut answers: Vec<Pair> = Vec::new();
-        for pair in self.rows.iter().filter(|pair| pair.same.is_some()) {
+        let decides = |pair: &&Pair| pair.same.is_some() || pair.action == Some(Action::Undo);
+        for pair in self.rows.iter().filter(decides) {
             let answer = Pair {
                 test: held_out.contains(&pair.ends()),
                 ..pair.clone()
@@ -106,8 +186,30 @@ impl Pairs {
                 answers[place] = answer;
             }
         }
+        answers.retain(|pair| pair.same.is_some());
         answers
     }
+}
+
+fn open(path: &Path, encoding: Option<&'static Encoding>) -> Result<Table, InputError> {
+    let open = |encoding| Table::open(path, encoding, &["same", "id_a", "text_a"]);
+    // `encoding` is there for the user's own files, and what cctop wrote beside them is UTF-8.
+    let is_utf8 = || open(None).is_ok_and(|mut rows| rows.all(|row| row.is_ok()));
+    open(encoding.filter(|_| !is_utf8()))
+}
+
+/// How a row names one of its texts.
+enum Side<'a> {
+    Text { text: String, id: &'a str },
+    Id(&'a str),
+}
+
+type LookUp<'a> = &'a mut dyn FnMut(Side) -> Option<Referent>;
+
+enum Reading {
+    Pair(Pair),
+    Idle,
+    Unknown,
 }
 
 /// The columns of one PAIRS file.
@@ -118,6 +220,8 @@ struct Layout {
     by: Option<usize>,
     at: Option<usize>,
     split: Option<usize>,
+    action: Option<usize>,
+    audit: Option<usize>,
 }
 
 impl Layout {
@@ -136,15 +240,12 @@ impl Layout {
             by: table.find("by")?,
             at: table.find("at")?,
             split: table.find("split")?,
+            action: table.find("action")?,
+            audit: table.find("audit")?,
         })
     }
 
-    fn pair(
-        &self,
-        table: &Table,
-        row: &Row,
-        corpus: &mut Corpus,
-    ) -> Result<Option<Pair>, InputError> {
+    fn reading(&self, table: &Table, row: &Row, look_up: LookUp) -> Result<Reading, InputError> {
         let cell = |column: Option<usize>| column.map_or("", |column| row.cells[column].trim());
         let same = match cell(Some(self.same)).to_lowercase().as_str() {
             "" => None,
@@ -163,7 +264,7 @@ impl Layout {
             let id = cell(self.ids.map(|ids| ids[side]));
             let text = tidy(cell(self.texts.map(|texts| texts[side])));
             if !text.is_empty() {
-                return Ok(Some(corpus.intern(text, id)));
+                return Ok(look_up(Side::Text { text, id }));
             }
             let fault = |what: &str, hint| {
                 Err(table.error_at(
@@ -172,10 +273,8 @@ impl Layout {
                     hint,
                 ))
             };
-            match corpus.by_id(id) {
-                _ if id.is_empty() && self.texts.is_some() => Ok(None),
-                Some(Referent::Text(index)) => Ok(Some(index)),
-                Some(Referent::EmptyText) => Ok(None),
+            match look_up(Side::Id(id)) {
+                _ if id.is_empty() && self.texts.is_some() => Ok(Some(Referent::EmptyText)),
                 Some(Referent::SeveralTexts) => fault(
                     "belongs to several different texts",
                     "give each text its own id, or add `text_a` and `text_b`",
@@ -184,16 +283,23 @@ impl Layout {
                     "is not among the texts",
                     "pass the TEXTS that these answers were written for, and check --id-column",
                 ),
+                known => Ok(known),
             }
         };
-        let ends = side(0)?.zip(side(1)?).filter(|(a, b)| a != b);
-        Ok(ends.map(|(a, b)| Pair {
+        let (a, b) = match side(0)?.zip(side(1)?) {
+            Some((Referent::Text(a), Referent::Text(b))) if a != b => (a, b),
+            Some(_) => return Ok(Reading::Idle),
+            None => return Ok(Reading::Unknown),
+        };
+        Ok(Reading::Pair(Pair {
             a,
             b,
             same,
             by: cell(self.by).into(),
             at: cell(self.at).into(),
             test: cell(self.split).eq_ignore_ascii_case("test"),
+            action: Action::named(cell(self.action)),
+            draw: Draw::read(cell(self.audit)).map(Box::new),
         }))
     }
 }
@@ -204,11 +310,27 @@ pub const COLUMNS: [&str; 8] = [
 ];
 pub const BARE_COLUMNS: usize = 5;
 
+/// The columns that follow in a file that people answer into.
+const LOG_COLUMNS: [&str; 2] = ["action", "audit"];
+
 pub fn columns(count: usize) -> Vec<Column> {
     COLUMNS[..count]
         .iter()
         .map(|&name| Column::Text(name.into()))
         .collect()
+}
+
+pub fn log_columns() -> Vec<Column> {
+    let more = LOG_COLUMNS.map(|name| Column::Text(name.into()));
+    [columns(COLUMNS.len()), more.into()].concat()
+}
+
+/// Gives `write` a pair's cells, in the order of [`log_columns`].
+pub fn with_log_cells<T>(pair: &Pair, texts: &[Text], write: impl FnOnce(&[Cell]) -> T) -> T {
+    let draw = pair.draw.as_deref().map(Draw::word);
+    let more = [pair.action.map(Action::name), draw.as_deref()]
+        .map(|cell| cell.map_or(Cell::Blank, Cell::Text));
+    write(&[&cells(pair, texts)[..], &more].concat())
 }
 
 /// A pair's cells, in the order of [`COLUMNS`].

@@ -1,28 +1,62 @@
 //! Adds rows to a plain CSV, TSV or JSON Lines file, under its own header and separator.
 
-use std::fs::{File, OpenOptions};
-use std::io::{Read, Seek, SeekFrom, Write};
-use std::path::Path;
+use std::fs::{File, Metadata, OpenOptions};
+use std::io::{Read, Seek, Write};
+use std::os::unix::fs::MetadataExt;
+use std::path::{Path, PathBuf};
 
-use anyhow::Result;
+use anyhow::{Context, Result};
 
 use super::read::Layout;
+use super::seams::Seams;
 use super::write::spelling;
-use super::{Cell, Column, Encoding, Format, Table, json_lines, same_name};
+use super::{Cell, Column, Format, Table, json_lines, same_name};
 use crate::InputError;
+
+const NEW_FILE: &str = "name a new .csv file first, and pass this one after it";
 
 /// Holds the file's lock for as long as it lives.
 pub struct TableAppender {
+    /// The file that a torn last row was moved to.
+    pub set_aside: Option<PathBuf>,
+    path: PathBuf,
     file: File,
+    /// The file as we left it.
+    stamp: Stamp,
     columns: Vec<Column>,
     /// For a delimited file: its separator, and which of our columns goes into each of its own.
     layout: Option<(u8, Vec<Option<usize>>)>,
+    line_end: csv::Terminator,
     /// Goes before the first row: a header, or the line break that the last line lacks.
     preamble: Vec<u8>,
+    /// Our columns that the file lacks, and where its header would name them.
+    lacking: (Vec<String>, usize),
+}
+
+/// Differs once a file has been written to, or another has taken its name.
+#[derive(Clone, Copy, PartialEq)]
+pub struct Stamp {
+    identity: (u64, u64),
+    length: u64,
+    modified: (i64, i64),
+}
+
+impl Stamp {
+    pub fn of(path: &Path) -> Option<Self> {
+        path.metadata().ok().map(Self::new)
+    }
+
+    fn new(file: Metadata) -> Self {
+        Self {
+            identity: (file.dev(), file.ino()),
+            length: file.len(),
+            modified: (file.mtime(), file.mtime_nsec()),
+        }
+    }
 }
 
 impl TableAppender {
-    /// Creates the file if there is none.
+    /// Creates the file if there is none, and sets a torn last row aside.
     pub fn open(path: &Path, columns: Vec<Column>) -> Result<Self> {
         let refusal = |why: &dyn std::fmt::Display, hint| {
             InputError::new(
@@ -30,92 +64,169 @@ impl TableAppender {
                 hint,
             )
         };
-        const NEW_FILE: &str = "name a new .csv file first, and pass this one after it";
         let (format @ (Format::Csv | Format::Tsv | Format::JsonLines), false) = Format::of(path)
         else {
             return Err(refusal(&"it is not plain CSV, TSV or JSON Lines", NEW_FILE).into());
         };
-        let opened = OpenOptions::new()
-            .read(true)
-            .append(true)
-            .create(true)
-            .open(path);
+        let opened = appending().read(true).open(path);
         let mut file = opened
             .map_err(|error| refusal(&error, "choose a file in a folder that you can write to"))?;
-        file.try_lock()
-            .map_err(|error| refusal(&error, "wait for the other cctop that is writing to it"))?;
+        if !file.metadata()?.is_file() {
+            return Err(refusal(&"it is not a regular file", NEW_FILE).into());
+        }
+        file.try_lock().map_err(|_| {
+            let hint = "answer on the page that is already open, or stop that program first";
+            refusal(&"another program holds its lock", hint)
+        })?;
+        let mut bytes = Vec::new();
+        file.read_to_end(&mut bytes)?;
+        // Only a tear ends within a character.
+        if str::from_utf8(&bytes).is_err_and(|error| error.error_len().is_some()) {
+            let hint =
+                "save it as UTF-8; or name a new .csv file first, and pass this one after it";
+            return Err(refusal(&"it is not UTF-8", hint).into());
+        }
 
         let names: Vec<&str> = columns.iter().map(Column::name).collect();
-        let (mut preamble, mut layout) = (Vec::new(), None);
-        if file.metadata()?.len() > 0 {
-            let mut start = Vec::new();
-            (&file).take(3).read_to_end(&mut start)?;
-            if Encoding::for_bom(&start).is_some_and(|(encoding, _)| encoding != encoding_rs::UTF_8)
-            {
-                return Err(refusal(&"it is not UTF-8", NEW_FILE).into());
+        let (seams, separator) = match format {
+            Format::JsonLines => (Seams::of_json_lines(&bytes), None),
+            _ if bytes.is_empty() => (Seams::default(), Some(format.usual_separator())),
+            _ => {
+                let table = Table::open(path, None, &names)?;
+                let (Layout::Delimited { separator }, true) =
+                    (table.layout, names.iter().any(|name| table.has(name)))
+                else {
+                    return Err(table.lacks("column for these rows", NEW_FILE).into());
+                };
+                let seams = Seams::of_delimited(&bytes, separator, &table.header)?;
+                (seams, Some(separator))
             }
-            let table = Table::open(path, None, &names)?;
-            let sources = table
-                .header
-                .iter()
-                .map(|own| names.iter().position(|name| same_name(own, name)));
-            if let Layout::Delimited { separator } = table.layout {
-                layout = Some((separator, sources.collect()));
-            }
-            let mut last = [0];
-            file.seek(SeekFrom::End(-1))?;
-            file.read_exact(&mut last)?;
-            preamble.extend((last != *b"\n").then_some(b'\n'));
-        } else if format != Format::JsonLines {
-            layout = Some((
-                format.usual_separator(),
-                (0..names.len()).map(Some).collect(),
-            ));
-            delimited_row(
-                &mut preamble,
-                format.usual_separator(),
-                names.iter().map(|name| Cell::Text(name)),
-            )?;
+        };
+        let (whole, torn) = bytes.split_at(seams.whole);
+        let set_aside = (!torn.is_empty()).then(|| path.with_added_extension("torn"));
+        if let Some(aside) = &set_aside {
+            let mut kept = appending().open(aside)?;
+            kept.write_all(&[torn, b"\n"].concat())?;
+            kept.sync_all()?;
+            file.set_len(whole.len() as u64)?;
         }
-        Ok(Self {
+        sync_folder(path)?;
+
+        let header = match whole.is_empty() {
+            true => names.iter().map(|&name| name.into()).collect(),
+            false => Table::open(path, None, &names)?.header,
+        };
+        let source = |own: &String| names.iter().position(|name| same_name(own, name));
+        let lacking = (names.iter())
+            .filter(|name| !header.iter().any(|own| same_name(own, name)))
+            .map(|&name| name.into());
+        let mut appender = Self {
+            set_aside,
+            path: path.into(),
+            stamp: Stamp::new(file.metadata()?),
             file,
+            layout: separator.map(|separator| (separator, header.iter().map(source).collect())),
+            line_end: match whole[seams.header_end.min(whole.len())..].starts_with(b"\r\n") {
+                true => csv::Terminator::CRLF,
+                false => csv::Terminator::Any(b'\n'),
+            },
+            preamble: Vec::new(),
+            lacking: (lacking.collect(), seams.header_end),
             columns,
-            layout,
-            preamble,
+        };
+        appender.preamble = match whole.last() {
+            None if separator.is_some() => {
+                appender.row(&Vec::from_iter(header.iter().map(|name| Cell::Text(name))))?
+            }
+            None | Some(b'\n') => Vec::new(),
+            Some(_) => b"\n".into(),
+        };
+        Ok(appender)
+    }
+
+    /// Our columns that the file's header lacks, whose cells [`append`](Self::append) leaves out.
+    pub fn lacking(&self) -> &[String] {
+        &self.lacking.0
+    }
+
+    /// Names the lacking columns in the header. A copy that is otherwise the same replaces the file.
+    pub fn widen(mut self) -> Result<Self> {
+        let (names, header_end) = &self.lacking;
+        if names.is_empty() {
+            return Ok(self);
+        }
+        let named = |name| match self.layout {
+            Some((separator, _)) => format!("{}{name}", char::from(separator)),
+            None => format!(",\"{name}\":null"),
+        };
+        let path = self.path.canonicalize()?;
+        let mut copy = tempfile::NamedTempFile::new_in(path.parent().unwrap_or(&path))
+            .with_context(|| format!("cannot add columns to `{}`", self.path.display()))?;
+        self.file.rewind()?;
+        std::io::copy(&mut (&self.file).take(*header_end as u64), &mut copy)?;
+        copy.write_all(names.iter().map(named).collect::<String>().as_bytes())?;
+        std::io::copy(&mut self.file, &mut copy)?;
+        // Without its line break, the last row would now look torn.
+        copy.write_all(&self.preamble)?;
+        copy.as_file()
+            .set_permissions(self.file.metadata()?.permissions())?;
+        copy.as_file().sync_all()?;
+        copy.persist(&path)?;
+        Ok(Self {
+            set_aside: self.set_aside,
+            ..Self::open(&self.path, self.columns)?
         })
+    }
+
+    /// Whether the path still leads to our file, and nobody else has written to it.
+    pub fn is_current(&self) -> bool {
+        Stamp::of(&self.path) == Some(self.stamp)
     }
 
     /// Writes the row in one call, so that killing the program tears no line.
     pub fn append(&mut self, cells: &[Cell]) -> Result<()> {
-        let mut bytes = std::mem::take(&mut self.preamble);
-        match &self.layout {
-            Some((separator, sources)) => {
-                delimited_row(
-                    &mut bytes,
-                    *separator,
-                    sources
-                        .iter()
-                        .map(|source| source.map_or(Cell::Blank, |column| cells[column])),
-                )?;
-            }
-            None => json_lines::write(&mut bytes, &self.columns, cells)?,
+        let bytes = [&self.preamble[..], &self.row(cells)?].concat();
+        let length = self.file.metadata()?.len();
+        if let Err(error) = self.file.write_all(&bytes) {
+            // A full disk takes part of a row, which the next one would run into.
+            self.file.set_len(length)?;
+            return Err(error).context(format!("cannot write to `{}`", self.path.display()));
         }
-        Ok(self.file.write_all(&bytes)?)
+        self.preamble.clear();
+        self.stamp = Stamp {
+            // If someone else has written meanwhile, the length goes on showing it.
+            length: self.stamp.length + bytes.len() as u64,
+            ..Stamp::new(self.file.metadata()?)
+        };
+        Ok(())
     }
 
     pub fn sync(&self) -> Result<()> {
-        Ok(self.file.sync_data()?)
+        (self.file.sync_data()).context(format!("cannot write to `{}`", self.path.display()))
+    }
+
+    fn row(&self, cells: &[Cell]) -> Result<Vec<u8>> {
+        let mut bytes = Vec::new();
+        let Some((separator, sources)) = &self.layout else {
+            json_lines::write(&mut bytes, &self.columns, cells)?;
+            return Ok(bytes);
+        };
+        let mut writer = csv::WriterBuilder::new()
+            .delimiter(*separator)
+            .terminator(self.line_end)
+            .from_writer(bytes);
+        let cell = |source: &Option<usize>| source.map_or(Cell::Blank, |column| cells[column]);
+        writer.write_record(sources.iter().map(|own| spelling(&cell(own)).into_owned()))?;
+        Ok(writer.into_inner()?)
     }
 }
 
-fn delimited_row<'a>(
-    out: &mut Vec<u8>,
-    separator: u8,
-    cells: impl Iterator<Item = Cell<'a>>,
-) -> Result<()> {
-    let mut writer = csv::WriterBuilder::new()
-        .delimiter(separator)
-        .from_writer(out);
-    writer.write_record(cells.map(|cell| spelling(&cell).into_owned()))?;
-    Ok(writer.flush()?)
+fn appending() -> OpenOptions {
+    OpenOptions::new().append(true).create(true).clone()
+}
+
+/// A new file's name survives a power cut only once its folder is synced.
+fn sync_folder(path: &Path) -> std::io::Result<()> {
+    let path = path.canonicalize()?;
+    File::open(path.parent().unwrap_or(&path))?.sync_all()
 }

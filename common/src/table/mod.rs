@@ -6,12 +6,13 @@ mod formula;
 mod json_lines;
 mod parquet;
 mod read;
+mod seams;
 mod write;
 mod xlsx;
 
 use std::path::Path;
 
-pub use append::TableAppender;
+pub use append::{Stamp, TableAppender};
 pub use read::{Row, Table};
 pub use write::{Cell, Column, TableWriter};
 

@@ -81,6 +81,14 @@ impl Table {
         }
     }
 
+    pub fn header(&self) -> &[String] {
+        &self.header
+    }
+
+    pub(super) fn has(&self, name: &str) -> bool {
+        self.header.iter().any(|own| same_name(own, name))
+    }
+
     /// Whether the file is bare texts, whose one column has no name of its own.
     pub fn is_bare(&self) -> bool {
         self.layout == Layout::Lines
@@ -291,11 +299,10 @@ fn lines(reader: impl Read) -> impl Iterator<Item = Result<(u64, String), Fault>
 /// The header's place among a table's first rows. Failing a match it is the widest row, so that
 /// an error can list the columns.
 pub(super) fn header_position(rows: &[Row], is_header: IsHeader) -> Option<usize> {
+    // Up to its last filled cell, since pandas leaves the first of a header blank.
     let filled = |row: &Row| {
-        row.cells
-            .iter()
-            .filter(|cell| !cell.trim().is_empty())
-            .count()
+        let last = row.cells.iter().rposition(|cell| !cell.trim().is_empty());
+        last.map_or(0, |last| last + 1)
     };
     let widest = (0..rows.len()).rev().max_by_key(|&row| filled(&rows[row]));
     rows.iter()

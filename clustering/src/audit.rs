@@ -1,1 +1,353 @@
-//! Pairs that measure a model without labels, and what their answers say of it.
+//! How good some topics are, from answers about pairs that were drawn with known chances.
+//!
+//! Precision is the share of the pairs within topics that belong together, and recall the share of the
+//! pairs that belong together which are within topics.
+
+use std::collections::BTreeMap;
+
+use rand::prelude::*;
+use rand::rngs::ChaCha8Rng;
+
+use crate::linalg::group_members;
+
+/// Of every 20 questions, these are within topics: at 300 in all, 225 bound precision within about 6 points.
+const BLOCK: (usize, usize) = (15, 20);
+/// Irrational steps, whose multiples fill the unit cube evenly: the golden ratio, √2 and √3.
+const STEPS: [f64; 3] = [
+    0.618_033_988_749_895,
+    0.414_213_562_373_095,
+    0.732_050_807_568_877,
+];
+/// A text's chance of meeting its second topic goes with 1 / (this + the share of texts that are less sure).
+const DOUBT_OFFSET: f64 = 0.15;
+const Z_95: f64 = 1.959_964;
+/// A topic's few answers are weighed against this many at the overall precision.
+const PRIOR_ANSWERS: f64 = 4.0;
+
+/// Where the model puts a text.
+#[derive(Clone, Copy, Debug)]
+pub struct Placement {
+    pub topic: usize,
+    pub second: Option<usize>,
+    pub confidence: f32,
+}
+
+/// How a pair was drawn.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Chance {
+    pub within: bool,
+    /// One over the chance that a draw of its kind gives this pair.
+    pub weight: f64,
+}
+
+/// Draws pairs within topics, all equally likely, and pairs of a text with one of its second topic.
+pub struct Sampler {
+    placements: Vec<Placement>,
+    /// Each topic's texts, least sure first.
+    members: Vec<Vec<usize>>,
+    /// Topics, by their pairs.
+    within: Wheel,
+    /// Texts, by their doubt and the size of their second topic.
+    across: Wheel,
+    block: Vec<(usize, usize, Chance)>,
+    rng: ChaCha8Rng,
+}
+
+/// Weighted picks that spread evenly. The start is random, so each has exactly its weight's chance.
+struct Wheel {
+    /// Running totals of the weights.
+    ends: Vec<f64>,
+    point: [f64; 3],
+}
+
+impl Wheel {
+    fn new(weights: impl Iterator<Item = f64>, rng: &mut ChaCha8Rng) -> Self {
+        let ends = weights.scan(0.0, |sum, weight| {
+            *sum += weight;
+            Some(*sum)
+        });
+        Self {
+            ends: ends.collect(),
+            point: rng.random(),
+        }
+    }
+
+    fn total(&self) -> f64 {
+        self.ends.last().copied().unwrap_or(0.0)
+    }
+
+    fn chance(&self, item: usize) -> f64 {
+        let start = item.checked_sub(1).map_or(0.0, |before| self.ends[before]);
+        (self.ends[item] - start) / self.total()
+    }
+
+    /// An item and two numbers below 1, unless nothing has weight.
+    fn spin(&mut self) -> Option<(usize, [f64; 2])> {
+        self.point = std::array::from_fn(|axis| (self.point[axis] + STEPS[axis]).fract());
+        let [pick, rest @ ..] = self.point;
+        let item = self.ends.partition_point(|&end| end <= pick * self.total());
+        (item < self.ends.len()).then_some((item, rest))
+    }
+}
+
+impl Sampler {
+    pub fn new(placements: Vec<Placement>, seed: u64) -> Self {
+        let topics = placements
+            .iter()
+            .map(|text| text.second.unwrap_or(0).max(text.topic));
+        let topic_of: Vec<usize> = placements.iter().map(|text| text.topic).collect();
+        let mut members = group_members(&topic_of, topics.max().map_or(0, |last| last + 1));
+        let least_sure_first = |texts: &mut Vec<usize>| {
+            texts.sort_by(|&a, &b| {
+                placements[a]
+                    .confidence
+                    .total_cmp(&placements[b].confidence)
+            });
+        };
+        members.iter_mut().for_each(least_sure_first);
+        let mut ranked = (0..placements.len()).collect();
+        least_sure_first(&mut ranked);
+        let mut pull = vec![0.0; placements.len()];
+        for (rank, &text) in ranked.iter().enumerate() {
+            let Placement { topic, second, .. } = placements[text];
+            let second = second.filter(|&second| second != topic);
+            let partners = second.map_or(0, |second| members[second].len());
+            pull[text] = partners as f64 / (DOUBT_OFFSET + rank as f64 / ranked.len() as f64);
+        }
+        let pairs = |texts: &Vec<usize>| (texts.len() * texts.len().saturating_sub(1) / 2) as f64;
+        let mut rng = ChaCha8Rng::seed_from_u64(seed);
+        Self {
+            within: Wheel::new(members.iter().map(pairs), &mut rng),
+            across: Wheel::new(pull.into_iter(), &mut rng),
+            placements,
+            members,
+            block: Vec::new(),
+            rng,
+        }
+    }
+
+    fn draw_within(&mut self) -> Option<(usize, usize, Chance)> {
+        let (topic, [first, second]) = self.within.spin()?;
+        let texts = &self.members[topic];
+        let a = (first * texts.len() as f64) as usize;
+        let b = (second * (texts.len() - 1) as f64) as usize;
+        let chance = Chance {
+            within: true,
+            weight: self.within.total(),
+        };
+        Some((texts[a], texts[b + usize::from(b >= a)], chance))
+    }
+
+    fn draw_across(&mut self) -> Option<(usize, usize, Chance)> {
+        let (a, [place, _]) = self.across.spin()?;
+        let partners = &self.members[self.placements[a].second?];
+        let b = partners[(place * partners.len() as f64) as usize];
+        let led_by = |text: usize, partner: usize| {
+            let topic = self.placements[partner].topic;
+            match self.placements[text].second == Some(topic) {
+                true => self.across.chance(text) / self.members[topic].len() as f64,
+                false => 0.0,
+            }
+        };
+        let chance = Chance {
+            within: false,
+            weight: (led_by(a, b) + led_by(b, a)).recip(),
+        };
+        Some((a, b, chance))
+    }
+}
+
+/// Endless if there is any pair to draw, so pairs can repeat. The order does not give their kind away.
+impl Iterator for Sampler {
+    type Item = (usize, usize, Chance);
+
+    fn next(&mut self) -> Option<Self::Item> {
+        if self.block.is_empty() {
+            let draw = |place| match place < BLOCK.0 {
+                true => self.draw_within(),
+                false => self.draw_across(),
+            };
+            self.block = (0..BLOCK.1).filter_map(draw).collect();
+            self.block.shuffle(&mut self.rng);
+        }
+        self.block.pop()
+    }
+}
+
+/// A share with its 95% interval.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Estimate {
+    pub value: f64,
+    pub low: f64,
+    pub high: f64,
+}
+
+impl Estimate {
+    /// Wilson's score interval.
+    pub fn of_share(part: f64, whole: f64) -> Option<Self> {
+        let square = Z_95 * Z_95;
+        let spread = Z_95 * (part * (whole - part).max(0.0) / whole + square / 4.0).sqrt();
+        let end = |spread: f64| ((part + square / 2.0 + spread) / (whole + square)).clamp(0.0, 1.0);
+        (whole > 0.0).then(|| Self {
+            value: part / whole,
+            low: end(-spread),
+            high: end(spread),
+        })
+    }
+}
+
+/// A drawn pair, and the share of its answers that say "same".
+#[derive(Clone, Copy, Debug)]
+pub struct Verdict {
+    pub chance: Chance,
+    pub same: f64,
+}
+
+pub fn precision(verdicts: &[Verdict]) -> Option<Estimate> {
+    Some(tally(verdicts, true)?.0)
+}
+
+/// The value counts only the lost pairs that neighbouring topics hold, so it runs high. The interval's
+/// low end allows for others: a stray text loses about as many pairs as it wrongly joins.
+pub fn recall(verdicts: &[Verdict]) -> Option<Estimate> {
+    let ((kept, within), (lost, across)) = (tally(verdicts, true)?, tally(verdicts, false)?);
+    let share = |kept: f64, lost: f64, unseen: f64| {
+        kept / (kept + lost * across / within + unseen).max(f64::MIN_POSITIVE)
+    };
+    Some(Estimate {
+        value: share(kept.value, lost.value, 0.0),
+        low: share(kept.low, lost.high, 1.0 - kept.low),
+        high: share(kept.high, lost.low, 0.0),
+    })
+}
+
+/// The share of "same" among all the pairs of one kind, and how many such pairs there are.
+fn tally(verdicts: &[Verdict], within: bool) -> Option<(Estimate, f64)> {
+    let (mut count, mut weights, mut squares, mut same) = (0.0, 0.0, 0.0, 0.0);
+    for verdict in verdicts.iter().filter(|v| v.chance.within == within) {
+        let weight = verdict.chance.weight;
+        count += 1.0;
+        weights += weight;
+        squares += weight * weight;
+        same += weight * verdict.same;
+    }
+    // Unequal weights make a sample worth less than its size.
+    let worth = weights * weights / squares;
+    let share = Estimate::of_share(same / weights * worth, worth)?;
+    Some((share, weights / count))
+}
+
+/// The pairs within one topic, and how many of them belong together.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Score {
+    pub topic: usize,
+    pub pairs: f64,
+    pub same: f64,
+}
+
+/// The topics that did worse than the whole, weakest first, from each pair's topic and share of "same".
+pub fn weakest(pairs: impl IntoIterator<Item = (usize, f64)>) -> Vec<Score> {
+    let mut sums = BTreeMap::<usize, (f64, f64)>::new();
+    for (topic, same) in pairs {
+        let sum = sums.entry(topic).or_default();
+        *sum = (sum.0 + 1.0, sum.1 + same);
+    }
+    let (pairs, same) = (sums.values()).fold((0.0, 0.0), |all, sum| (all.0 + sum.0, all.1 + sum.1));
+    let overall = same / pairs;
+    let mut scores: Vec<Score> = (sums.into_iter())
+        .map(|(topic, (pairs, same))| Score { topic, pairs, same })
+        .filter(|score| score.same / score.pairs < overall)
+        .collect();
+    let expected =
+        |score: &Score| (score.same + PRIOR_ANSWERS * overall) / (score.pairs + PRIOR_ANSWERS);
+    scores.sort_by(|a, b| expected(a).total_cmp(&expected(b)));
+    scores
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// Twelve classes of unequal size. A share of texts strays into the next topic, with its own as second.
+    fn strayed(share: f64) -> (Vec<usize>, Vec<Placement>) {
+        let mut rng = ChaCha8Rng::seed_from_u64(1);
+        let classes: Vec<usize> = (0..12).flat_map(|c| vec![c; 20 + 10 * c]).collect();
+        let place = |&class: &usize| {
+            let (strays, next) = (rng.random_bool(share), (class + 1) % 12);
+            Placement {
+                topic: if strays { next } else { class },
+                second: Some(if strays { class } else { next }),
+                confidence: rng.random::<f32>() * if strays { 0.7 } else { 1.0 },
+            }
+        };
+        let placements = classes.iter().map(place).collect();
+        (classes, placements)
+    }
+
+    fn audit(classes: &[usize], placements: &[Placement], count: usize, seed: u64) -> Vec<Verdict> {
+        let verdict = |(a, b, chance): (usize, usize, Chance)| {
+            assert!(a != b && chance.within == (placements[a].topic == placements[b].topic));
+            let same = f64::from(classes[a] == classes[b]);
+            Verdict { chance, same }
+        };
+        let drawn = Sampler::new(placements.into(), seed).take(count);
+        drawn.map(verdict).collect()
+    }
+
+    /// Precision and recall over every pair.
+    fn exact(classes: &[usize], placements: &[Placement]) -> (f64, f64) {
+        let (mut both, mut joined, mut same) = (0.0, 0.0, 0.0);
+        for (a, b) in (0..classes.len()).flat_map(|a| (0..a).map(move |b| (a, b))) {
+            let together = f64::from(placements[a].topic == placements[b].topic);
+            joined += together;
+            same += f64::from(classes[a] == classes[b]);
+            both += together * f64::from(classes[a] == classes[b]);
+        }
+        (both / joined, both / same)
+    }
+
+    #[test]
+    fn a_long_audit_finds_the_values_over_all_pairs() {
+        let (classes, placements) = strayed(0.15);
+        let (truly_precise, truly_recalled) = exact(&classes, &placements);
+        let verdicts = audit(&classes, &placements, 200_000, 0);
+        assert!((precision(&verdicts).unwrap().value - truly_precise).abs() < 0.003);
+        assert!((recall(&verdicts).unwrap().value - truly_recalled).abs() < 0.005);
+    }
+
+    #[test]
+    fn intervals_cover_the_truth_19_times_in_20() {
+        let (classes, placements) = strayed(0.1);
+        let truth = exact(&classes, &placements);
+        let mut covered = [0, 0];
+        for seed in 0..400 {
+            let verdicts = audit(&classes, &placements, 300, seed);
+            let found = [precision(&verdicts), recall(&verdicts)].map(Option::unwrap);
+            assert!(found[0].high - found[0].low < 0.12);
+            for (kind, truth) in [truth.0, truth.1].into_iter().enumerate() {
+                covered[kind] += usize::from((found[kind].low..=found[kind].high).contains(&truth));
+            }
+        }
+        assert!(covered.iter().all(|&count| count >= 380), "{covered:?}");
+    }
+
+    #[test]
+    fn one_topic_has_no_neighbours_and_one_text_no_pairs() {
+        let alone = Placement {
+            topic: 3,
+            second: None,
+            confidence: 1.0,
+        };
+        assert_eq!(Sampler::new(vec![alone], 0).next(), None);
+        let verdicts = audit(&[0, 0, 0], &[alone; 3], 40, 0);
+        assert_eq!(precision(&verdicts).unwrap().value, 1.0);
+        assert_eq!(recall(&verdicts), None);
+    }
+
+    #[test]
+    fn many_wrong_pairs_outweigh_a_single_one() {
+        let pairs = [vec![(0, 0.0)], vec![(1, 1.0); 30], vec![(2, 0.0); 4]];
+        let found = weakest(pairs.concat().into_iter().chain([(2, 1.0)]));
+        assert_eq!(Vec::from_iter(found.iter().map(|s| s.topic)), [2, 0]);
+    }
+}

@@ -1,1 +1,181 @@
-//! How the topics stand while people answer.
+//! The topics as they stand: how much the latest answers changed them, and which answers contradict the rest.
+
+use std::collections::{HashMap, HashSet, VecDeque};
+
+use ndarray::ArrayView2;
+
+use crate::evidence::{Answer, Evidence};
+use crate::linalg::{greatest, group_centres, group_members};
+use crate::metrics::Confusion;
+use crate::topics::{Grouping, Missing, Options, group};
+
+/// The answers whose effect is measured.
+pub const RECENT: usize = 100;
+/// Once they move a smaller share of the texts, more are not worth their time.
+pub const SETTLED: f64 = 0.03;
+/// The most other answers in a contradiction. A longer chain says little about any one of them.
+const LONGEST_CHAIN: usize = 8;
+/// Bounds the search, however many answers are wrong.
+const MOST_SUSPECTS: usize = 200;
+
+pub struct Standing {
+    pub grouping: Grouping,
+    /// Until there are [`RECENT`] answers, that of them all.
+    pub change: Option<Change>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Change {
+    pub answers: usize,
+    pub topics_before: usize,
+    /// The share of texts that the best matching of old topics to new ones leaves out.
+    pub moved: f64,
+}
+
+impl Change {
+    pub fn is_settled(&self) -> bool {
+        self.answers == RECENT && self.moved < SETTLED
+    }
+}
+
+impl Standing {
+    /// Groups the unit `vectors` as training would, with and without the latest `answers`. The first
+    /// `given` of those came with a model, and are never the latest.
+    pub fn take(
+        vectors: ArrayView2<f32>,
+        answers: &[Answer],
+        given: usize,
+        seed: u64,
+    ) -> Result<Self, Missing> {
+        let options = Options {
+            seed,
+            ..Options::default()
+        };
+        let group = |answers| {
+            let labels = &[];
+            group(vectors, &Evidence { answers, labels }, &options)
+        };
+        let grouping = group(answers)?;
+        let earlier = answers.len().saturating_sub(RECENT).max(given);
+        let before = (earlier < answers.len()).then(|| group(&answers[..earlier]));
+        let change = before.transpose()?.map(|before| {
+            let both = before.of_text.into_iter().zip(grouping.of_text.clone());
+            Change {
+                answers: answers.len() - earlier,
+                topics_before: before.count,
+                moved: 1.0 - Confusion::new(&Vec::from_iter(both)).accuracy(),
+            }
+        });
+        Ok(Self { grouping, change })
+    }
+
+    /// For each topic, up to `count` of the rows that are nearest to its centre.
+    pub fn typical(&self, vectors: ArrayView2<f32>, count: usize) -> Vec<Vec<usize>> {
+        let Grouping { of_text, .. } = &self.grouping;
+        let centres = group_centres(vectors, of_text, self.grouping.count);
+        let members = group_members(of_text, self.grouping.count);
+        let typical = members
+            .iter()
+            .zip(centres.outer_iter())
+            .map(|(rows, centre)| {
+                let fits: Vec<f32> = rows.iter().map(|&r| vectors.row(r).dot(&centre)).collect();
+                Vec::from_iter(greatest(&fits, count).into_iter().map(|place| rows[place]))
+            });
+        typical.collect()
+    }
+}
+
+/// The places of the answers to ask again: one for each chain of "same" whose ends are "different".
+/// It is the one that the topics overrule or, if that was `checked` already, another of the chain.
+pub fn contradictions(
+    answers: &[Answer],
+    topic_of_row: &[usize],
+    checked: impl Fn(usize) -> bool,
+) -> Vec<usize> {
+    let mut about = vec![Vec::new(); topic_of_row.len()];
+    for (place, answer) in answers.iter().enumerate() {
+        about[answer.a].push(place);
+        about[answer.b].push(place);
+    }
+    let overruled = (0..answers.len()).rev().filter(|&place| {
+        let Answer { a, b, same } = answers[place];
+        same != (topic_of_row[a] == topic_of_row[b])
+    });
+    let mut found = HashSet::new();
+    (overruled.take(MOST_SUSPECTS))
+        .filter_map(|suspect| {
+            let chain = chain_against(suspect, answers, &about)?;
+            let mut all = std::iter::once(suspect).chain(chain);
+            all.find(|&place| !checked(place))
+        })
+        .filter(|&place| found.insert(place))
+        .collect()
+}
+
+/// The fewest other answers that imply the opposite of `suspect`. `about` lists each row's answers.
+fn chain_against(suspect: usize, answers: &[Answer], about: &[Vec<usize>]) -> Option<Vec<usize>> {
+    let Answer { a, b, same } = answers[suspect];
+    // A state is a row, and whether the way there has crossed a "different".
+    let (start, goal) = ((a, false), (b, same));
+    let mut came_by = HashMap::from([(start, None)]);
+    let mut queue = VecDeque::from([(start, 0)]);
+    while let Some((state @ (row, crossed), length)) = queue.pop_front() {
+        for &place in about[row].iter().filter(|&&place| place != suspect) {
+            let link = answers[place];
+            let next = (link.a + link.b - row, crossed || !link.same);
+            if (!link.same && (crossed || !same)) || came_by.contains_key(&next) {
+                continue;
+            }
+            came_by.insert(next, Some((place, state)));
+            if next == goal {
+                let steps = std::iter::successors(came_by[&goal], |(_, from)| came_by[from]);
+                return Some(steps.map(|(place, _)| place).collect());
+            }
+            if length + 1 < LONGEST_CHAIN {
+                queue.push_back((next, length + 1));
+            }
+        }
+    }
+    None
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+
+    use super::*;
+
+    fn said(answers: &[(usize, usize, bool)]) -> Vec<Answer> {
+        Vec::from_iter(answers.iter().map(|&(a, b, same)| Answer { a, b, same }))
+    }
+
+    #[test]
+    fn the_overruled_answer_is_asked_first_and_then_the_rest_of_its_chain() {
+        let answers = said(&[(0, 1, true), (1, 2, true), (0, 2, false), (2, 3, false)]);
+        assert_eq!(contradictions(&answers, &[0, 0, 0, 0], |_| false), [2]);
+        assert_eq!(contradictions(&answers, &[0, 0, 1, 2], |_| false), [1]);
+        let next = contradictions(&answers, &[0, 0, 0, 1], |place| place == 2);
+        assert_eq!(next, [1]);
+        assert!(contradictions(&answers, &[0, 0, 0, 1], |_| true).is_empty());
+    }
+
+    #[test]
+    fn two_people_who_disagree_contradict_each_other() {
+        let answers = said(&[(0, 1, true), (1, 0, false)]);
+        assert_eq!(contradictions(&answers, &[0, 1], |_| false), [0]);
+        assert_eq!(contradictions(&answers, &[0, 0], |_| false), [1]);
+    }
+
+    proptest! {
+        #![proptest_config(ProptestConfig { rng_seed: prop::test_runner::RngSeed::Fixed(0), ..Default::default() })]
+
+        #[test]
+        fn answers_that_agree_are_never_asked_again_whatever_the_topics(
+            pairs in prop::collection::vec((0..12usize, 0..12usize), 0..40),
+            topics in prop::collection::vec(0..4usize, 12),
+        ) {
+            let truthful = pairs.iter().filter(|(a, b)| a != b).map(|&(a, b)| (a, b, a % 3 == b % 3));
+            prop_assert!(contradictions(&said(&Vec::from_iter(truthful)), &topics, |_| false).is_empty());
+        }
+    }
+}

@@ -1,35 +1,36 @@
+pub mod audit;
+mod export;
 mod interview;
+mod page;
+mod simulate;
 
 use std::path::PathBuf;
-use std::time::{Duration, Instant};
 
 use anyhow::Result;
+use cctop_common::InputError;
+use cctop_common::model::Model;
 use cctop_common::options::{at_least_one, share};
-use cctop_common::pairs::{self, BARE_COLUMNS, COLUMNS, Pair};
-use cctop_common::table::{TableAppender, TableWriter};
+use cctop_common::pairs::Pair;
+use cctop_common::table::{Column, TableAppender};
 use cctop_common::texts::{Corpus, Source};
-use cctop_common::{Digest, InputError};
-use rand::prelude::*;
-use rand::rngs::ChaCha8Rng;
-use serde_json::json;
+use clap::ArgGroup;
+use clap::builder::Resettable;
 
 use crate::encoders::EncoderArgs;
-use crate::labels::Names;
 use crate::local::Hardware;
 use crate::material;
-use crate::output::{FileArgs, print_json};
-use crate::progress::spoken;
-use interview::Interview;
+use crate::output::FileArgs;
 
-const MOST_EXPORTED: i64 = 10_000;
-const REPORT_INTERVAL: Duration = Duration::from_secs(5);
+const MOST_AT_ONCE: i64 = 10_000;
 
 #[derive(clap::Args)]
 #[command(
-    group = clap::ArgGroup::new("mode").args(["simulate", "export"]).required(true),
-    mut_arg("output", |output| output.conflicts_with("simulate").help("Where --export writes; the extension chooses the format [default: stdout]")),
-    mut_arg("json", |json| json.requires(clap::builder::Resettable::Reset)),
-    mut_arg("label_column", |column| column.hide(true).conflicts_with("mode"))
+    group = ArgGroup::new("mode").args(["simulate", "export"]),
+    group = ArgGroup::new("amount").args(["budget", "audit"]).multiple(true),
+    group = ArgGroup::new("table").args(["export", "audit"]).multiple(true),
+    mut_arg("output", |output| output.conflicts_with("simulate").requires("table").help("Where --export or --audit writes its questions; the extension chooses the format [default: stdout]")),
+    mut_arg("json", |json| json.requires(Resettable::Reset)),
+    mut_arg("label_column", |column| column.hide(true).conflicts_with("pairs"))
 )]
 pub struct Args {
     /// The answers so far, if any. Repeat the flag for several files; new answers go to the first
@@ -38,17 +39,20 @@ pub struct Args {
     /// Carry on from this model's answers, and ask first about what fits none of its topics
     #[arg(long, conflicts_with_all = ["encoder", "max_tokens"])]
     model: Option<PathBuf>,
-    /// Write the next N questions as a table; with `same` filled in, it is a PAIRS file
-    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u16).range(1..=MOST_EXPORTED))]
+    /// Measure the model instead, with N random questions that `cctop eval --pairs` scores; 300 is usual
+    #[arg(long, value_name = "N", requires = "model", conflicts_with = "tune", value_parser = clap::value_parser!(u16).range(1..=MOST_AT_ONCE))]
+    audit: Option<u16>,
+    /// Open no page, and write the next N questions as a table; with `same` filled in, it is a PAIRS file
+    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u16).range(1..=MOST_AT_ONCE))]
     export: Option<u16>,
-    /// Answer the questions from this column of labels, which the chooser never sees
-    #[arg(long, value_name = "COLUMN", requires = "budget")]
+    /// Open no page, and answer from this column of labels, which the chooser never sees
+    #[arg(long, value_name = "COLUMN", requires = "amount")]
     simulate: Option<String>,
-    /// Stop simulating when PAIRS holds this many answers
-    #[arg(long, value_name = "N", conflicts_with = "export", value_parser = at_least_one)]
+    /// Stop simulating when PAIRS holds this many answers to train on
+    #[arg(long, value_name = "N", requires = "simulate", conflicts_with = "export", value_parser = at_least_one)]
     budget: Option<usize>,
     /// Flip this share of the simulated answers
-    #[arg(long, value_name = "SHARE", default_value_t = 0.0, conflicts_with = "export", value_parser = share)]
+    #[arg(long, value_name = "SHARE", default_value_t = 0.0, requires = "simulate", conflicts_with = "export", value_parser = share)]
     wrong: f64,
     /// Tune the encoder between rounds even without a GPU
     #[arg(long)]
@@ -61,6 +65,8 @@ pub struct Args {
     #[command(flatten)]
     source: Source,
     #[command(flatten)]
+    page: page::Options,
+    #[command(flatten)]
     encoder: EncoderArgs,
     #[command(flatten)]
     file: FileArgs,
@@ -70,17 +76,19 @@ pub struct Args {
 
 pub fn run(mut args: Args) -> Result<()> {
     args.source.columns.label = args.simulate.clone();
-    let mut corpus = Corpus::read(&args.source)?;
+    if let Some(model) = &args.model {
+        args.source.recall(&Model::read(model)?.columns);
+    }
+    let corpus = Corpus::read(&args.source)?;
     material::announce(&corpus);
     if corpus.texts.len() < 2 {
         return Err(InputError::new("a question needs two distinct texts", "add texts").into());
     }
-    match (args.export, args.budget) {
-        (Some(count), _) => {
-            let answers = answers_so_far(&args, &mut corpus)?;
-            export(&args, &corpus, answers, count.into())
-        }
-        (None, budget) => simulate(&args, corpus, budget.expect("--simulate requires it")),
+    let whole_audit = args.audit.filter(|_| args.file.output.is_some());
+    match args.export.or(whole_audit) {
+        Some(count) => export::run(&args, corpus, count.into()),
+        None if args.simulate.is_some() => simulate::run(&args, corpus),
+        None => page::run(&args, corpus),
     }
 }
 
@@ -93,123 +101,23 @@ fn answers_so_far(args: &Args, corpus: &mut Corpus) -> Result<Vec<Pair>> {
     material::read_answers(&args.pairs[usize::from(is_new)..], &args.source, corpus)
 }
 
-fn export(args: &Args, corpus: &Corpus, answers: Vec<Pair>, count: usize) -> Result<()> {
-    if args.file.json && args.file.output.is_none() {
-        return Err(InputError::new(
-            "the questions and --json cannot share stdout",
-            "pass --output FILE",
-        )
-        .into());
-    }
-    let output = args
-        .file
-        .open(args.source.files.iter().chain(&args.pairs))?;
-    let interview = Interview::prepare(args, corpus, answers)?;
-    let texts: Vec<_> = corpus
-        .texts
-        .iter()
-        .map(|text| (text.hash, &text.id))
-        .collect();
-    output.produce(Digest::of_work(&(interview.digest(), texts, count)), || {
-        let mut interview = interview;
-        let questions = interview.next(count)?;
+/// Locks the first file. It can be read after this, even if a crash had torn it.
+fn open_pairs(args: &Args, columns: Vec<Column>) -> Result<TableAppender> {
+    let file = TableAppender::open(&args.pairs[0], columns)?;
+    if let Some(aside) = &file.set_aside {
         eprintln!(
-            "Chose {} questions. Fill in `same` with yes or no, and pass the file with --pairs.",
-            questions.len()
+            "warning: the last row of `{}` was cut short, and is now in `{}`",
+            args.pairs[0].display(),
+            aside.display()
         );
-        let name = &output.name;
-        Ok(move |out| {
-            let mut table = TableWriter::new(out, name, pairs::columns(BARE_COLUMNS))?;
-            questions.iter().try_for_each(|question| {
-                table.write(&pairs::cells(question, &corpus.texts)[..BARE_COLUMNS])
-            })?;
-            table.finish()
-        })
-    })?;
-    if args.file.json {
-        print_json(&json!({"output": output.name.display().to_string()}))?;
     }
-    Ok(())
+    Ok(file)
 }
 
-fn simulate(args: &Args, mut corpus: Corpus, budget: usize) -> Result<()> {
-    // The labels leave the corpus here, so that nothing which chooses can read them.
-    let mut names = Names::default();
-    let classes: Vec<Option<usize>> = corpus
-        .texts
-        .iter_mut()
-        .map(|text| text.label.take().map(|label| names.number(&label)))
-        .collect();
-    if let Some(unlabelled) = classes.iter().position(Option::is_none) {
-        let message = format!(
-            "the text with the id `{}` has no label to answer from",
-            corpus.texts[unlabelled].id
-        );
-        return Err(InputError::new(message, "--simulate needs a label for every text").into());
+fn widen(args: &Args, file: TableAppender) -> Result<TableAppender> {
+    if !file.lacking().is_empty() {
+        let (names, path) = (file.lacking().join(", "), args.pairs[0].display());
+        eprintln!("Adding columns to the header of `{path}`: {names}.");
     }
-    if args.source.encoding.is_some()
-        && args.pairs[0].exists()
-        && std::str::from_utf8(&std::fs::read(&args.pairs[0])?).is_err()
-    {
-        let message = format!(
-            "cannot add rows to `{}`: it is not UTF-8",
-            args.pairs[0].display()
-        );
-        return Err(InputError::new(
-            message,
-            "name a new .csv file first, and pass this one after it",
-        )
-        .into());
-    }
-    let mut file = TableAppender::open(&args.pairs[0], pairs::columns(COLUMNS.len()))?;
-    let answers = answers_so_far(args, &mut corpus)?;
-    let mut interview = Interview::prepare(args, &corpus, answers)?;
-
-    let (before, started) = (interview.answered(), Instant::now());
-    let mut reported = started;
-    while interview.answered() < budget {
-        let Some(question) = interview.next(1)?.pop() else {
-            eprintln!("There is nothing left to ask.");
-            break;
-        };
-        // A text that only PAIRS holds has no label.
-        let (Some(a), Some(b)) = (classes.get(question.a), classes.get(question.b)) else {
-            continue;
-        };
-        let answer = Pair {
-            same: Some((a == b) != slips(args, &corpus, &question)),
-            by: "simulated".into(),
-            ..question
-        };
-        file.append(&pairs::cells(&answer, &corpus.texts))?;
-        interview.record(answer);
-        if reported.elapsed() >= REPORT_INTERVAL && interview.answered() > before + 10 {
-            let (done, left) = (interview.answered() - before, budget - interview.answered());
-            let seconds = started.elapsed().as_secs_f64() * left as f64 / done as f64;
-            eprintln!(
-                "Asking: {}/{budget} answers, {} left",
-                interview.answered(),
-                spoken(seconds)
-            );
-            reported = Instant::now();
-        }
-    }
-    file.sync()?;
-    let (total, path) = (interview.answered(), args.pairs[0].display().to_string());
-    eprintln!(
-        "Added {} answers to `{path}`, for {total} in all.",
-        total - before
-    );
-    if args.file.json {
-        print_json(&json!({"pairs": path, "answers": total, "added": total - before}))?;
-    }
-    Ok(())
-}
-
-/// Whether the simulated person gets this pair wrong: the same in every run with this seed.
-fn slips(args: &Args, corpus: &Corpus, question: &Pair) -> bool {
-    let mut hashes = [question.a, question.b].map(|text| corpus.texts[text].hash);
-    hashes.sort();
-    ChaCha8Rng::from_seed(Digest::of(json!([args.seed, hashes]).to_string()).into())
-        .random_bool(args.wrong)
+    file.widen()
 }

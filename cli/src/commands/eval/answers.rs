@@ -1,38 +1,64 @@
 //! Topics against answers that the model never trained on.
 
-use std::collections::{BTreeSet, HashMap, HashSet};
+use std::cmp::Reverse;
+use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 use std::path::Path;
 
 use anyhow::Result;
+use cctop_clustering::audit::{self, Chance, Estimate, Verdict};
 use cctop_common::InputError;
-use cctop_common::model::ANSWERS_FILE;
+use cctop_common::error::excerpt;
+use cctop_common::model::{ANSWERS_FILE, Model};
 use cctop_common::pairs::{Pair, Pairs};
 use cctop_common::texts::Corpus;
-use serde_json::json;
+use serde_json::{Value, json};
 
 use super::Args;
+use crate::commands::ask::audit::{is_drawn_for, mark};
 use crate::encoders::load_model;
 use crate::material::read_answers;
 use crate::output::{print, print_json};
 use crate::parcel::Parcel;
 
-pub fn score(args: &Args, model: &Path) -> Result<()> {
-    let mut corpus = Corpus::read(&args.source)?;
-    let mut answers = read_answers(&args.pairs, &args.source, &mut corpus)?;
+const NAMED_TOPICS: usize = 5;
+const NAME_WIDTH: usize = 50;
+
+/// What people said of a pair, and what the model says.
+struct Judged {
+    topics: (u32, u32),
+    /// The share of its answers that say so.
+    same: f64,
+    /// If an audit of this model drew it.
+    chance: Option<Chance>,
+}
+
+struct Report {
+    /// The pairs that an audit drew, if the figures come from one.
+    audited: usize,
+    accuracy: Option<Estimate>,
+    precision: Option<Estimate>,
+    recall: Option<Estimate>,
+    weakest: Vec<audit::Score>,
+    /// Two topics, and how many pairs across them belong together.
+    overlapping: Vec<((u32, u32), usize)>,
+}
+
+pub fn trained_on(model: &Path, corpus: &mut Corpus) -> Result<HashSet<(usize, usize)>> {
     let mut stored = Pairs::default();
     if model.join(ANSWERS_FILE).exists() {
-        stored.read(&model.join(ANSWERS_FILE), None, &mut corpus)?;
+        stored.read(&model.join(ANSWERS_FILE), None, corpus)?;
     }
-    let trained_on: HashSet<_> = stored
-        .rows
-        .iter()
-        .filter(|pair| !pair.test)
-        .map(Pair::ends)
-        .collect();
-    let given = answers.len();
+    let trained = stored.rows.iter().filter(|pair| !pair.test);
+    Ok(trained.map(Pair::ends).collect())
+}
+
+pub fn score(args: &Args, folder: &Path) -> Result<()> {
+    let mut corpus = Corpus::read(&args.source)?;
+    let mut answers = read_answers(&args.pairs, &args.source, &mut corpus)?;
+    let (given, trained_on) = (answers.len(), trained_on(folder, &mut corpus)?);
     answers.retain(|pair| !trained_on.contains(&pair.ends()));
     if answers.is_empty() {
-        let hint = "score on new answers, or mark some with `split` = test before training";
+        let hint = "answer an audit first: cctop ask TEXTS --pairs PAIRS --model MODEL --audit 300";
         return Err(InputError::new(
             format!("of the {given} answers, none is new to the model"),
             hint,
@@ -41,7 +67,7 @@ pub fn score(args: &Args, model: &Path) -> Result<()> {
     }
 
     let mut parcel = Parcel::new()?;
-    let (_, classifier) = load_model(model, &mut parcel)?;
+    let (model, classifier) = load_model(folder, &mut parcel)?;
     let texts: BTreeSet<usize> = answers.iter().flat_map(|pair| [pair.a, pair.b]).collect();
     let shards = parcel.add_texts(texts.iter().map(|&text| corpus.texts[text].text.as_str()))?;
     let mut predictions = args
@@ -52,38 +78,154 @@ pub fn score(args: &Args, model: &Path) -> Result<()> {
         .map(|&text| Ok((text, predictions.take()?.topic)))
         .collect::<Result<HashMap<_, _>>>()?;
 
-    let count = |said: bool, found: bool| {
-        answers
-            .iter()
-            .filter(|pair| pair.same == Some(said) && (topics[&pair.a] == topics[&pair.b]) == found)
-            .count()
-    };
-    let share = |part: usize, whole: usize| (whole > 0).then(|| part as f64 / whole as f64);
-    let both = count(true, true);
-    let scores = [
-        (
-            "pair_accuracy",
-            share(both + count(false, false), answers.len()),
-        ),
-        ("precision", share(both, both + count(false, true))),
-        ("recall", share(both, both + count(true, false))),
-    ];
-    let left_out = given - answers.len();
+    let report = Report::new(judge(&answers, &topics, &mark(&classifier)));
+    if report.audited == 0 && answers.iter().any(|pair| pair.draw.is_some()) {
+        eprintln!("warning: the audit in PAIRS was drawn for other topics than this model's");
+    }
+    let (pairs, left_out) = (answers.len(), given - answers.len());
     if args.json {
-        let mut result = json!({"pairs": answers.len(), "trained_on": left_out});
-        scores
-            .iter()
-            .for_each(|(name, score)| result[name] = json!(score));
-        return print_json(&result);
+        return print_json(&report.json(&model, json!({"pairs": pairs, "trained_on": left_out})));
     }
     print(&format!(
-        "{} answers, leaving out {left_out} that the model trained on",
-        answers.len()
+        "{pairs} answers, leaving out {left_out} that the model trained on"
     ))?;
-    scores.iter().try_for_each(|(name, score)| {
-        print(&format!(
-            "{name:14} {}",
-            score.map_or("undefined".into(), |score| format!("{score:.4}"))
-        ))
-    })
+    print(&report.lines(&model).join("\n"))
+}
+
+/// A pair counts once, however many people answered it.
+fn judge(answers: &[Pair], topics: &HashMap<usize, u32>, mark: &str) -> Vec<Judged> {
+    let mut by_pair = BTreeMap::<_, Vec<&Pair>>::new();
+    for answer in answers {
+        by_pair.entry(answer.ends()).or_default().push(answer);
+    }
+    let judged = by_pair.into_iter().map(|((a, b), answers)| {
+        let agreeing = answers.iter().filter(|pair| pair.same == Some(true));
+        let drawn = answers.iter().find(|pair| is_drawn_for(mark, pair));
+        Judged {
+            topics: (topics[&a].min(topics[&b]), topics[&a].max(topics[&b])),
+            same: agreeing.count() as f64 / answers.len() as f64,
+            chance: (drawn.and_then(|pair| pair.draw.as_ref())).map(|draw| Chance {
+                within: draw.within,
+                weight: draw.weight as f64,
+            }),
+        }
+    });
+    judged.collect()
+}
+
+impl Report {
+    fn new(mut pairs: Vec<Judged>) -> Self {
+        let verdict = |pair: &Judged| {
+            let (chance, same) = (pair.chance?, pair.same);
+            Some(Verdict { chance, same })
+        };
+        let verdicts: Vec<Verdict> = pairs.iter().filter_map(verdict).collect();
+        // Other answers beside an audit would bias it.
+        pairs.retain(|pair| verdicts.is_empty() || pair.chance.is_some());
+        let (within, across): (Vec<_>, Vec<_>) =
+            (pairs.iter()).partition(|pair| pair.topics.0 == pair.topics.1);
+        let same = |pairs: &[&Judged]| pairs.iter().fold(0.0, |sum, pair| sum + pair.same);
+        let (kept, lost) = (same(&within), same(&across));
+        let (precision, recall) = match verdicts.is_empty() {
+            true => (
+                Estimate::of_share(kept, within.len() as f64),
+                Estimate::of_share(kept, kept + lost),
+            ),
+            false => (audit::precision(&verdicts), audit::recall(&verdicts)),
+        };
+
+        let mut weakest = audit::weakest(within.iter().map(|p| (p.topics.0 as usize, p.same)));
+        weakest.truncate(NAMED_TOPICS);
+        let mut overlaps = BTreeMap::new();
+        for pair in across.iter().filter(|pair| pair.same > 0.5) {
+            *overlaps.entry(pair.topics).or_insert(0) += 1;
+        }
+        // One such pair may be one stray text.
+        let mut overlapping = Vec::from_iter(overlaps.into_iter().filter(|&(_, count)| count > 1));
+        overlapping.sort_by_key(|&(_, count)| Reverse(count));
+        overlapping.truncate(NAMED_TOPICS);
+        Self {
+            audited: verdicts.len(),
+            accuracy: Estimate::of_share(kept + across.len() as f64 - lost, pairs.len() as f64),
+            precision,
+            recall,
+            weakest,
+            overlapping,
+        }
+    }
+
+    fn scores(&self) -> [(&'static str, Option<Estimate>); 3] {
+        [
+            ("pair_accuracy", self.accuracy),
+            ("precision", self.precision),
+            ("recall", self.recall),
+        ]
+    }
+
+    fn json(&self, model: &Model, mut result: Value) -> Value {
+        let interval = |score: Option<Estimate>| json!(score.map(|score| [score.low, score.high]));
+        result["audited"] = json!(self.audited);
+        for (name, score) in self.scores() {
+            result[name] = json!(score.map(|score| score.value));
+            result[format!("{name}_interval")] = interval(score);
+        }
+        let weak = |score: &audit::Score| {
+            json!({
+                "id": score.topic,
+                "name": name(model, score.topic as u32),
+                "pairs": score.pairs as usize,
+                "precision": score.same / score.pairs,
+                "precision_interval": interval(Estimate::of_share(score.same, score.pairs)),
+            })
+        };
+        result["weakest_topics"] = self.weakest.iter().map(weak).collect();
+        let overlap = |&((a, b), same): &((u32, u32), usize)| json!({"ids": [a, b], "names": [name(model, a), name(model, b)], "same": same});
+        result["overlapping_topics"] = self.overlapping.iter().map(overlap).collect();
+        result
+    }
+
+    fn lines(&self, model: &Model) -> Vec<String> {
+        let mut lines = Vec::new();
+        // An audit's mix of pairs is arbitrary, and its accuracy with it.
+        for (name, score) in &self.scores()[usize::from(self.audited > 0)..] {
+            lines.push(match score {
+                Some(Estimate { value, low, high }) => {
+                    format!("{name:14} {value:.4}  (95% interval {low:.3} to {high:.3})")
+                }
+                None => format!("{name:14} undefined"),
+            });
+        }
+        lines.push(match self.audited {
+            0 => "These describe the answered pairs only. `cctop ask --model MODEL --audit 300` measures the whole.".into(),
+            count => format!(
+                "These are estimates for all the texts, from an audit of {count} pairs.\n\
+                 Recall is a rough guide: it runs high, because only neighbouring topics are compared."
+            ),
+        });
+        let titled = |id: u32| format!("{id:>4}  {}", excerpt(name(model, id), NAME_WIDTH));
+        if !self.weakest.is_empty() {
+            lines.push("\nThe weakest topics, as far as these few pairs tell:".into());
+        }
+        for audit::Score { topic, pairs, same } in &self.weakest {
+            let topic = titled(*topic as u32);
+            lines.push(format!(
+                "{topic}  ({same:.0} of {pairs} pairs belong together)"
+            ));
+        }
+        if !self.overlapping.is_empty() {
+            lines.push("\nTopics that may be one:".into());
+        }
+        for &((a, b), same) in &self.overlapping {
+            let (a, b) = (titled(a), titled(b));
+            let b = b.trim_start();
+            lines.push(format!(
+                "{a}  and  {b}  ({same} pairs across them belong together)"
+            ));
+        }
+        lines
+    }
+}
+
+fn name(model: &Model, id: u32) -> &str {
+    model.topic(id).map_or("", |topic| &topic.name)
 }

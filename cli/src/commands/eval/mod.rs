@@ -10,6 +10,7 @@ use cctop_common::options::share;
 use cctop_common::texts::Source;
 
 use crate::predictions::Inference;
+pub use answers::trained_on;
 
 #[derive(clap::Args)]
 #[command(
@@ -17,7 +18,7 @@ use crate::predictions::Inference;
     mut_arg("files", |files| files.value_name("MODEL TEXTS").help("The model's folder, unless --predictions is given, and then the texts"))
 )]
 pub struct Args {
-    /// Score against answers instead of labels, leaving out those that the model trained on
+    /// Score against answers that the model never trained on, such as those of `cctop ask --audit`
     #[arg(long, value_name = "PAIRS", conflicts_with_all = ["predictions", "label_column"])]
     pairs: Vec<PathBuf>,
     /// Score another tool's output, matched by its `id` column or else by order

@@ -1,0 +1,260 @@
+//! PAIRS while the page is open: the file on disk, and its rows in memory.
+
+use std::collections::{HashMap, HashSet};
+use std::fs::File;
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::{Context, Result};
+use cctop_common::InputError;
+use cctop_common::pairs::{self, Action, Pair, Pairs};
+use cctop_common::table::{Stamp, TableAppender, TableWriter};
+use cctop_common::texts::Corpus;
+use jiff::Timestamp;
+
+use crate::commands::ask::Args;
+use crate::commands::ask::audit::is_drawn_for;
+
+/// A file that has not changed for this long is taken to be saved completely.
+const STEADY: Duration = Duration::from_millis(100);
+const MOST_WAITS: usize = 20;
+
+pub type Ends = (usize, usize);
+
+pub struct Ledger {
+    pub corpus: Arc<Corpus>,
+    pub path: PathBuf,
+    /// Every row of every PAIRS file.
+    pub rows: Vec<Pair>,
+    /// Goes up when `rows` changes other than by growing.
+    pub edition: u64,
+    /// The answers that count towards the work at hand.
+    pub answered: usize,
+    /// Why no row can be written, until the file is put right.
+    pub trouble: Option<String>,
+    file: Option<TableAppender>,
+    /// The file as it was when it last failed to open.
+    refused: Option<Stamp>,
+    /// The rows of the files after the first.
+    others: Vec<Pair>,
+    /// The rows that this run wrote.
+    own: Vec<Pair>,
+    /// Each person's standing answer to each pair, and whether it counts.
+    said: HashMap<(Ends, String), (bool, bool)>,
+    known: HashSet<Ends>,
+    revisited: HashSet<Ends>,
+    /// The model whose audit is the work at hand.
+    audited: Option<String>,
+}
+
+impl Ledger {
+    pub fn open(
+        args: &Args,
+        file: TableAppender,
+        corpus: Arc<Corpus>,
+        audited: Option<String>,
+    ) -> Result<Self> {
+        let mut others = Pairs::default();
+        for path in &args.pairs[1..] {
+            others.read_known(path, args.source.encoding, &corpus)?;
+        }
+        let mut ledger = Self {
+            corpus,
+            path: args.pairs[0].clone(),
+            rows: Vec::new(),
+            edition: 0,
+            answered: 0,
+            trouble: None,
+            file: Some(file),
+            refused: None,
+            others: others.rows,
+            own: Vec::new(),
+            said: HashMap::new(),
+            known: HashSet::new(),
+            revisited: HashSet::new(),
+            audited,
+        };
+        ledger.index(ledger.read()?);
+        Ok(ledger)
+    }
+
+    /// Whether any row is about this pair.
+    pub fn knows(&self, pair: &Pair) -> bool {
+        self.known.contains(&pair.ends())
+    }
+
+    /// Whether the pair was asked again, or skipped.
+    pub fn was_revisited(&self, pair: &Pair) -> bool {
+        self.revisited.contains(&pair.ends())
+    }
+
+    /// The standing answer of the row's person to its pair.
+    pub fn said(&self, row: &Pair) -> Option<bool> {
+        Some(self.said.get(&(row.ends(), row.by.clone()))?.0)
+    }
+
+    /// Returns once the row, stamped with the time, is on the disk.
+    pub fn write(&mut self, mut row: Pair) -> Result<()> {
+        row.at = format!("{:.3}", Timestamp::now());
+        let file = self.file.as_mut().context("the file is not open")?;
+        pairs::with_log_cells(&row, &self.corpus.texts, |cells| file.append(cells))?;
+        file.sync()?;
+        self.note(&row);
+        self.settle(&row);
+        self.own.push(row.clone());
+        self.rows.push(row);
+        Ok(())
+    }
+
+    /// Reads the file again if another program has saved it, and returns what to tell people of that.
+    pub fn keep_up(&mut self) -> Option<String> {
+        let unchanged = match &self.file {
+            Some(file) => file.is_current(),
+            None => self.refused.is_some() && self.refused == Stamp::of(&self.path),
+        };
+        if unchanged {
+            return None;
+        }
+        // Our own lock would keep us out of a file that was written over in place.
+        self.file = None;
+        for _ in 0..MOST_WAITS {
+            let before = Stamp::of(&self.path);
+            std::thread::sleep(STEADY);
+            if Stamp::of(&self.path) == before {
+                break;
+            }
+        }
+        let name = self.path.display().to_string();
+        match self.reopen() {
+            Ok(news) => {
+                self.trouble = None;
+                Some(format!(
+                    "Another program changed {name}, so it was read again.{news}"
+                ))
+            }
+            Err(error) => {
+                let input = InputError::within(&error);
+                // A lock or a full disk can clear up without the file changing.
+                let is_lasting = input.is_some_and(|input| !input.message.ends_with("its lock"));
+                self.refused = Stamp::of(&self.path).filter(|_| is_lasting);
+                let hint = input.map_or("put the file right", |input| &input.hint);
+                let trouble = format!("Answering is paused: {error:#}. To go on, {hint}.");
+                let is_news = self.trouble.replace(trouble.clone()).is_none();
+                is_news.then(|| {
+                    eprintln!("warning: {trouble}");
+                    let rescued = self.rescue();
+                    rescued.unwrap_or_else(|error| format!("{error:#}"))
+                })
+            }
+        }
+    }
+
+    /// Returns sentences on what was found.
+    fn reopen(&mut self) -> Result<String> {
+        let file = TableAppender::open(&self.path, pairs::log_columns())?;
+        let mut pairs = self.read()?;
+        let mut file = file.widen()?;
+        let missing = missing_tail(&self.own, &self.rows, &pairs.rows);
+        for row in missing {
+            pairs::with_log_cells(row, &self.corpus.texts, |cells| file.append(cells))?;
+        }
+        file.sync()?;
+        pairs.rows.extend_from_slice(missing);
+        let mut news = String::new();
+        if !missing.is_empty() {
+            let rows = match missing.len() {
+                1 => "row, which is".into(),
+                count => format!("{count} rows, which are"),
+            };
+            news += &format!(" It lacked the latest {rows} now back in it.");
+        }
+        if pairs.unknown_rows > 0 {
+            news += " Its rows about new texts count from the next start.";
+        }
+        if let Some(aside) = &file.set_aside {
+            news += &format!(" Its torn last row is now in {}.", aside.display());
+        }
+        self.index(pairs);
+        self.file = Some(file);
+        Ok(news)
+    }
+
+    /// The broken file may lack rows that then exist only here.
+    fn rescue(&self) -> Result<String> {
+        if self.own.is_empty() {
+            return Ok(format!("Another program changed {}.", self.path.display()));
+        }
+        let time = Timestamp::now().strftime("%Y%m%d-%H%M%S");
+        let path = self.path.with_extension(format!("rescued-{time}.csv"));
+        let file = File::create(&path).with_context(|| format!("cannot write {path:?}"))?;
+        let mut table = TableWriter::new(file.try_clone()?, &path, pairs::log_columns())?;
+        for row in &self.own {
+            pairs::with_log_cells(row, &self.corpus.texts, |cells| table.write(cells))?;
+        }
+        table.finish()?;
+        file.sync_all()?;
+        Ok(format!(
+            "To be safe, this run's rows were copied to {}.",
+            path.display()
+        ))
+    }
+
+    fn read(&self) -> Result<Pairs> {
+        let mut pairs = Pairs::default();
+        if self.path.metadata()?.len() > 0 {
+            pairs.read_known(&self.path, None, &self.corpus)?;
+        }
+        pairs.rows.extend_from_slice(&self.others);
+        Ok(pairs)
+    }
+
+    fn index(&mut self, pairs: Pairs) {
+        (self.said, self.known, self.revisited) = Default::default();
+        self.answered = 0;
+        pairs.rows.iter().for_each(|row| self.note(row));
+        pairs.answers().iter().for_each(|row| self.settle(row));
+        self.rows = pairs.rows;
+        self.edition += 1;
+    }
+
+    fn note(&mut self, row: &Pair) {
+        self.known.insert(row.ends());
+        if matches!(row.action, Some(Action::Again | Action::Skip)) {
+            self.revisited.insert(row.ends());
+        }
+    }
+
+    /// Makes the row its person's last word on its pair.
+    fn settle(&mut self, row: &Pair) {
+        let key = (row.ends(), row.by.clone());
+        let counts = match &self.audited {
+            Some(mark) => is_drawn_for(mark, row),
+            None => !row.test,
+        };
+        let earlier = match (row.same, row.action) {
+            (Some(same), _) => self.said.insert(key, (same, counts)),
+            (None, Some(Action::Undo)) => self.said.remove(&key),
+            (None, _) => return,
+        };
+        self.answered += usize::from(counts && row.same.is_some());
+        self.answered -= usize::from(earlier.is_some_and(|(_, counted)| counted));
+    }
+}
+
+/// The latest of our `own` rows that the `new` file lacks: a spreadsheet saved what it had loaded before
+/// they were written. Rows that are missing further up were deleted on purpose.
+fn missing_tail<'a>(own: &'a [Pair], old: &[Pair], new: &[Pair]) -> &'a [Pair] {
+    let mut lacking = HashMap::<Ends, i64>::new();
+    for (rows, sign) in [(old, 1), (new, -1)] {
+        for row in rows {
+            *lacking.entry(row.ends()).or_default() += sign;
+        }
+    }
+    let missing = own.iter().rev().take_while(|row| {
+        let count = lacking.entry(row.ends()).or_default();
+        *count -= 1;
+        *count >= 0
+    });
+    &own[own.len() - missing.count()..]
+}

@@ -1,0 +1,116 @@
+//! The answering page. Requests are served from the [`Desk`] in milliseconds, while the main thread
+//! embeds and thinks, and brings the desk its results.
+
+mod desk;
+mod ledger;
+mod next_steps;
+mod overview;
+mod seats;
+mod server;
+mod supply;
+mod thinker;
+
+use std::io::IsTerminal;
+use std::sync::{Arc, Mutex, MutexGuard};
+use std::time::Duration;
+
+use anyhow::Result;
+use cctop_common::pairs;
+use cctop_common::texts::Corpus;
+use serde_json::json;
+
+use super::audit::Audit;
+use super::interview::Interview;
+use super::{Args, answers_so_far, open_pairs, widen};
+use crate::interrupt::Cleanup;
+use crate::output::print;
+use desk::Desk;
+use ledger::Ledger;
+use overview::Overview;
+use server::Server;
+
+/// How often the file is looked at while nobody answers.
+const WATCH_INTERVAL: Duration = Duration::from_millis(500);
+
+#[derive(clap::Args)]
+#[group(id = "page_options", multiple = true, conflicts_with_all = ["mode", "output"])]
+#[command(next_help_heading = "Page")]
+pub struct Options {
+    /// Where to serve the page. Beyond loopback, it needs a token [default: 127.0.0.1:8377, or a free port]
+    #[arg(long, value_name = "HOST:PORT")]
+    listen: Option<String>,
+    /// The token in the page's link, also read from CCTOP_PAGE_TOKEN [default: a new one, beyond loopback]
+    #[arg(long, value_name = "TOKEN")]
+    page_token: Option<String>,
+    /// The name beside your answers [default: your login, or with a token, what each person types]
+    #[arg(long, value_name = "NAME", value_parser = seats::name)]
+    by: Option<String>,
+    /// Only print the link, and start no browser
+    #[arg(long)]
+    no_open: bool,
+}
+
+#[derive(Clone)]
+struct SharedDesk(Arc<Mutex<Desk>>);
+
+impl SharedDesk {
+    fn lock(&self) -> MutexGuard<'_, Desk> {
+        self.0.lock().expect("no holder panics")
+    }
+}
+
+enum Work<'a> {
+    Audit(Box<Audit>),
+    Interview(Box<Interview<'a>>),
+}
+
+/// Returns only on an error. Ctrl-C ends it.
+pub fn run(args: &Args, mut corpus: Corpus) -> Result<()> {
+    let file = open_pairs(args, pairs::log_columns())?;
+    let server = Server::bind(&args.page)?;
+    let answers = answers_so_far(args, &mut corpus)?;
+    let audit = Audit::prepare(args, &mut corpus, &answers)?;
+    let corpus = Arc::new(corpus);
+    let work = match audit {
+        Some(audit) => Work::Audit(audit.into()),
+        None => Work::Interview(Interview::prepare(args, &corpus, answers)?.into()),
+    };
+    let (audit, steps) = match &work {
+        Work::Audit(audit) => (Some(&**audit), next_steps::after_audit(args)),
+        Work::Interview(interview) => (None, next_steps::after_interview(args, interview)),
+    };
+    let mark = audit.map(|audit| audit.mark.clone());
+    let ledger = Ledger::open(args, widen(args, file)?, corpus.clone(), mark)?;
+    let desk = Desk::new(ledger, audit.map(|audit| audit.goal), steps);
+    let desk = SharedDesk(Arc::new(Mutex::new(desk)));
+
+    let (leaving, watched) = (desk.clone(), desk.clone());
+    let _farewell = Cleanup::new(move || eprintln!("\n{}", leaving.lock().farewell()));
+    std::thread::spawn(move || {
+        loop {
+            std::thread::sleep(WATCH_INTERVAL);
+            watched.lock().keep_up();
+        }
+    });
+    let link = server.serve(desk.clone())?;
+    eprintln!("Answer at this link, and press Ctrl-C here when you are done:");
+    match args.file.json {
+        true => print(&json!({"url": link}).to_string())?,
+        false => print(&link)?,
+    }
+    if !args.page.no_open && std::io::stderr().is_terminal() {
+        open::that_detached(&link).ok();
+    }
+
+    match work {
+        Work::Interview(interview) => thinker::run(*interview, &corpus, &desk),
+        Work::Audit(audit) => {
+            desk.lock().show(Overview::of_model(&audit.model));
+            let questions = audit.questions(args, &corpus)?;
+            desk.lock().supply.draw_from(questions);
+            loop {
+                std::thread::park();
+            }
+        }
+    }
+}

@@ -1,0 +1,136 @@
+// What stands beside the question: the topics, when to stop, and the next commands.
+
+const FILTER_FROM = 12;
+
+export const $ = (id) => document.getElementById(id);
+const number = (value) => value.toLocaleString("en");
+export const counted = (count, noun) => `${number(count)} ${noun}${count === 1 ? "" : "s"}`;
+const percent = (share) => `${(100 * share).toFixed(share > 0 && share < 0.0995 ? 1 : 0)}%`;
+const copyOf = (template) => $(template).content.firstElementChild.cloneNode(true);
+const holding = (tag, text) => Object.assign(document.createElement(tag), { textContent: text, dir: "auto" });
+
+export function showTopics(overview, view) {
+  if (!overview) return;
+  const { topics, sample, growing } = overview;
+  $("topics-title").textContent = `${counted(topics.length, "topic")} ${view.goal ? "in the model" : "so far"}`;
+  const source = sample ? `Sizes are estimated from ${counted(sample, "text")}` : "Largest first";
+  $("basis").textContent = growing ? `${source}. More are being read.` : `${source}. Open one to see more.`;
+  const open = new Set([...$("topics").querySelectorAll("[open] .name")].map((name) => name.textContent));
+  const items = topics.map(({ name, size, phrases, examples }) => {
+    const item = copyOf("topic");
+    item.open = open.has(name);
+    item.querySelector(".name").textContent = name;
+    item.querySelector(".size").textContent = number(size);
+    item.querySelector(".sample").textContent = examples[0] ?? "";
+    item.querySelector(".bar").style.width = `${(100 * size) / topics[0].size}%`;
+    item.querySelector(".phrases").append(...phrases.map((phrase) => holding("bdi", phrase)));
+    item.querySelector(".examples").append(...examples.map((example) => holding("li", example)));
+    return item;
+  });
+  const { scrollTop } = $("topics");
+  $("topics").replaceChildren(...items);
+  $("filter").hidden = topics.length < FILTER_FROM && !$("filter").value;
+  applyFilter();
+  $("topics").scrollTop = scrollTop;
+}
+
+function applyFilter() {
+  const wanted = $("filter").value.toLowerCase();
+  for (const item of $("topics").children) item.hidden = !item.textContent.toLowerCase().includes(wanted);
+}
+
+$("filter").addEventListener("input", applyFilter);
+// Gives the keys back to the question.
+$("filter").addEventListener("keydown", (event) => ["Enter", "Escape"].includes(event.key) && $("filter").blur());
+
+function advice(overview, { answered, goal }) {
+  if (goal) {
+    return {
+      done: answered >= goal,
+      verdict: `Audit: ${number(answered)} of ${number(goal)}`,
+      reason: "These pairs are drawn at random to measure the model, which never trains on them. Skip as few as you can.",
+      progress: answered / goal,
+    };
+  }
+  const change = overview?.change;
+  if (!change) {
+    const reason = "Once there are answers, this shows how much they still change the topics, and when to stop.";
+    return { verdict: "Just started", reason, progress: 0 };
+  }
+  const [before, now] = [change.topics_before, overview.topics.length];
+  const latest = change.answers === 1 ? "answer" : `${change.answers} answers`;
+  const topics = before === now ? "" : `, and the topics went from ${before} to ${now}`;
+  const reason = `The last ${latest} moved ${percent(change.moved)} of the texts${topics}.`;
+  if (change.settled) return { done: true, verdict: "You can stop: more answers change little", reason };
+  const progress = change.answers < change.window ? answered / change.window : undefined;
+  const limit = `You can stop once ${change.window} move under ${Math.round(100 * change.limit)}%.`;
+  return { verdict: "Keep going", reason: `${reason} ${limit}`, progress };
+}
+
+let shownAdvice = "";
+
+export function showAdvice(overview, view) {
+  const shown = advice(overview, view);
+  const state = JSON.stringify([shown, overview?.history]);
+  if (state === shownAdvice) return;
+  shownAdvice = state;
+  const { done = false, verdict, reason, progress } = shown;
+  $("advice").classList.toggle("done", done);
+  $("verdict").textContent = verdict;
+  $("reason").textContent = reason;
+  $("progress").hidden = progress === undefined;
+  $("progress").value = progress ?? 0;
+  const hasTrend = progress === undefined && overview.history.length > 0;
+  $("trend").toggleAttribute("hidden", !hasTrend);
+  if (hasTrend) drawTrend(overview.history, overview.change.limit);
+}
+
+function shape(tag, attributes, text = "") {
+  const element = document.createElementNS($("trend").namespaceURI, tag);
+  for (const [name, value] of Object.entries(attributes)) element.setAttribute(name, value);
+  element.textContent = text;
+  return element;
+}
+
+// A line that falls towards the band in which one can stop. Square roots leave room for the small shares.
+function drawTrend(history, limit) {
+  const [[first], [last, latest]] = [history[0], history.at(-1)];
+  const top = Math.max(4 * limit, ...history.map(([, moved]) => moved));
+  const x = (answers) => `${last === first ? 86 : 1 + (85 * (answers - first)) / (last - first)}%`;
+  const height = (moved) => 72 * Math.sqrt(moved / top);
+  const y = (moved) => `${74 - height(moved)}%`;
+  const lines = history.slice(1).map(([answers, moved], place) => {
+    const [from, movedThen] = history[place];
+    return shape("line", { x1: x(from), y1: y(movedThen), x2: x(answers), y2: y(moved) });
+  });
+  $("trend").replaceChildren(
+    shape("rect", { y: y(limit), width: "100%", height: `${height(limit)}%`, rx: 3 }),
+    ...lines,
+    shape("circle", { cx: x(last), cy: y(latest), r: 3.5 }),
+    shape("text", { x: x(last), y: y(latest), dx: 8, dy: 4 }, percent(latest)),
+    shape("text", { y: "100%" }, last === first ? "" : number(first)),
+    shape("text", { x: x(last), y: "100%", "text-anchor": "middle" }, counted(last, "answer")),
+  );
+}
+
+let shownSteps = "";
+
+export function showSteps(steps) {
+  if (shownSteps === JSON.stringify(steps)) return;
+  shownSteps = JSON.stringify(steps);
+  const items = steps.map(({ title, command }) => {
+    const item = copyOf("step");
+    item.querySelector("h3").textContent = title;
+    item.querySelector("code").textContent = command;
+    const button = item.querySelector("button");
+    // Browsers offer no clipboard over plain HTTP beyond loopback. A click selects the command there.
+    button.hidden = !navigator.clipboard;
+    button.addEventListener("click", async () => {
+      await navigator.clipboard.writeText(command);
+      button.textContent = "Copied";
+      setTimeout(() => (button.textContent = "Copy"), 1500);
+    });
+    return item;
+  });
+  $("steps").replaceChildren(...items);
+}

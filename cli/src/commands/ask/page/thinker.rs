@@ -1,0 +1,179 @@
+//! All that takes longer than a keystroke: embedding, tuning, new choosers, and the topics as they stand.
+
+use std::collections::{BTreeMap, HashSet};
+use std::time::{Duration, Instant};
+
+use anyhow::Result;
+use cctop_clustering::standing::{RECENT, Standing, contradictions};
+use cctop_common::job::SHARD_TEXTS;
+use cctop_common::pairs::{Action, Pair, Pairs};
+use cctop_common::texts::Corpus;
+
+use super::SharedDesk;
+use super::overview::Overview;
+use crate::commands::ask::interview::{Interview, Space};
+
+/// The chooser compares no more texts than this. They are whole shards of training's sample, which reuses them.
+const FULL_SAMPLE: usize = 15 * SHARD_TEXTS;
+/// Beside the sample, the most answered texts that are embedded.
+const MOST_EXTRA: usize = 45 * SHARD_TEXTS;
+/// The time for embedding before the first question, and the fewest texts that it is chosen from.
+const FIRST_WAIT: Duration = Duration::from_secs(5);
+const LEAST_SAMPLE: usize = 256;
+const GROWTH: usize = 3;
+/// After finding the topics it rests this many times as long, which keeps a laptop cool.
+const REST: u32 = 3;
+const IDLE: Duration = Duration::from_millis(100);
+
+struct Thinker<'a> {
+    interview: Interview<'a>,
+    corpus: &'a Corpus,
+    desk: &'a SharedDesk,
+    /// The ledger's rows, as of its `edition`.
+    pairs: Pairs,
+    edition: u64,
+    full_sample: usize,
+    history: BTreeMap<usize, f64>,
+}
+
+pub fn run<'a>(interview: Interview<'a>, corpus: &'a Corpus, desk: &'a SharedDesk) -> Result<()> {
+    let distinct = corpus.texts.iter().filter(|text| text.repeats > 0).count();
+    let mut thinker = Thinker {
+        interview,
+        corpus,
+        desk,
+        pairs: Pairs::default(),
+        edition: 0,
+        full_sample: distinct.min(FULL_SAMPLE),
+        history: BTreeMap::new(),
+    };
+    let mut sample = thinker.first_sample()?;
+    thinker.catch_up();
+    // Tuning takes minutes, so the first questions do without.
+    let mut space = thinker.interview.space(sample, 2 * sample, false)?;
+    let mut is_whole = sample == thinker.full_sample && space.left_out == 0;
+    loop {
+        if is_whole {
+            thinker.interview.rest();
+        }
+        thinker.work_in(&space, is_whole)?;
+        sample = (GROWTH * sample)
+            .next_multiple_of(SHARD_TEXTS)
+            .min(thinker.full_sample);
+        is_whole = sample == thinker.full_sample;
+        drop(space);
+        let extra = if is_whole { MOST_EXTRA } else { sample };
+        space = thinker.interview.space(sample, sample + extra, is_whole)?;
+    }
+}
+
+impl Thinker<'_> {
+    /// Embeds for as long as a person will wait. What an earlier start embedded takes no time.
+    fn first_sample(&mut self) -> Result<usize> {
+        // Loading the encoder is kept out of the pace.
+        self.interview.embed_sample(1)?;
+        let (started, mut done) = (Instant::now(), 0);
+        let mut next = LEAST_SAMPLE.min(self.full_sample);
+        loop {
+            let step = Instant::now();
+            self.interview.embed_sample(next)?;
+            let pace = step.elapsed() / (next - done) as u32;
+            done = next;
+            next = (done + 1)
+                .next_multiple_of(SHARD_TEXTS)
+                .min(self.full_sample);
+            if next == done || started.elapsed() + pace * (next - done) as u32 > FIRST_WAIT {
+                return Ok(done);
+            }
+        }
+    }
+
+    /// Keeps the questions and the topics fresh, until it is time for other vectors.
+    fn work_in(&mut self, space: &Space, is_whole: bool) -> Result<()> {
+        let (mut rethink_at, mut topics_at, mut rested) = (0, None, Instant::now());
+        let edition = self.edition;
+        loop {
+            self.catch_up();
+            let (answers, rows) = (self.interview.answered(), self.pairs.rows.len());
+            // An edited file may be about other texts.
+            let is_outgrown = !is_whole || answers >= space.ends_at;
+            if self.edition != edition || (is_outgrown && topics_at.is_some()) {
+                return Ok(());
+            } else if answers >= rethink_at {
+                // The chooser does not count the answers about other texts.
+                let unplaced = answers - self.interview.answers_in(&space.rows).count();
+                let mut round = self
+                    .interview
+                    .round(space.vectors.clone(), space.rows.clone());
+                rethink_at = round.chooser.think_ahead().saturating_add(unplaced);
+                let former = self.desk.lock().supply.choose_from(round);
+                drop(former);
+            } else if topics_at != Some(rows) && Instant::now() >= rested {
+                let started = Instant::now();
+                self.find_topics(space, is_whole)?;
+                (topics_at, rested) = (Some(rows), Instant::now() + REST * started.elapsed());
+            } else {
+                std::thread::sleep(IDLE);
+            }
+        }
+    }
+
+    fn catch_up(&mut self) {
+        let mut desk = self.desk.lock();
+        desk.supply.mark_seen();
+        let (ledger, rows) = (&desk.ledger, &mut self.pairs.rows);
+        if ledger.edition != self.edition {
+            self.edition = ledger.edition;
+            self.history.clear();
+            rows.clear();
+        } else if ledger.rows.len() == rows.len() {
+            return;
+        }
+        rows.extend_from_slice(&ledger.rows[rows.len()..]);
+        drop(desk);
+        self.interview.restate(&self.pairs);
+    }
+
+    fn find_topics(&mut self, space: &Space, is_whole: bool) -> Result<()> {
+        let (answers, pairs): (Vec<_>, Vec<_>) = self.interview.answers_in(&space.rows).unzip();
+        let given = pairs.iter().filter(|pair| pair.is_none()).count();
+        let standing = Standing::take(
+            space.vectors.view(),
+            &answers,
+            given,
+            self.interview.args.seed,
+        )?;
+
+        let revisited: HashSet<_> = (self.pairs.rows.iter())
+            .filter(|row| matches!(row.action, Some(Action::Again | Action::Skip)))
+            .map(Pair::ends)
+            .collect();
+        let doubted = contradictions(&answers, &standing.grouping.of_text, |place| {
+            pairs[place].is_none_or(|pair| revisited.contains(&pair.ends()))
+        });
+        let doubts = doubted
+            .into_iter()
+            .filter_map(|place| pairs[place].cloned());
+
+        let total = self
+            .pairs
+            .answers()
+            .iter()
+            .filter(|pair| !pair.test)
+            .count();
+        self.history.retain(|&answers, _| answers < total);
+        if let Some(change) = standing
+            .change
+            .filter(|change| change.answers == RECENT && is_whole)
+        {
+            self.history.insert(total, change.moved);
+        }
+        let history = self.history.clone().into_iter().collect();
+        let overview =
+            Overview::of_standing(&standing, space, self.corpus, total, !is_whole, history);
+        let mut desk = self.desk.lock();
+        desk.supply.doubt(doubts.collect());
+        desk.show(overview);
+        Ok(())
+    }
+}

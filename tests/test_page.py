@@ -1,0 +1,436 @@
+"""The answering page, in Chromium and over HTTP."""
+
+import functools
+import http.client
+import http.server
+import json
+import os
+import resource
+import shlex
+import shutil
+import signal
+import subprocess
+import threading
+import time
+from collections.abc import Callable, Iterator
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import Any
+from urllib.parse import urlsplit
+
+import pytest
+from playwright.sync_api import Browser, Page, expect, sync_playwright
+from support import TICKETS, Cctop, read_rows, write_rows
+
+ROWS = read_rows(TICKETS)
+LABEL_OF = {row["text"]: row["label"] for row in ROWS}
+CHROMIUM_FLAGS = ["--disable-gpu", "--disable-quic", "--disable-background-networking", "--disable-component-update"]
+PATIENCE_SECONDS = 60
+
+expect.set_options(timeout=1000 * PATIENCE_SECONDS)
+
+
+def eventually(find: Callable[[], Any]) -> Any:  # noqa: ANN401
+    deadline = time.monotonic() + PATIENCE_SECONDS
+    while not (found := find()):
+        assert time.monotonic() < deadline
+        time.sleep(0.05)
+    return found
+
+
+class Program:
+    """A running `cctop ask`."""
+
+    def __init__(self, process: subprocess.Popen[str]) -> None:
+        self.process = process
+        self.link = process.stdout.readline().strip()
+        assert self.link, process.stderr.read()
+        self.port = urlsplit(self.link).port
+
+    def request(self, path: str, body: object = None, **headers: str) -> tuple[int, str]:
+        connection = http.client.HTTPConnection("127.0.0.1", self.port, timeout=PATIENCE_SECONDS)
+        headers = {"Content-Type": "application/json"} | {k.replace("_", "-"): v for k, v in headers.items()}
+        connection.request("POST" if body else "GET", path, body and json.dumps(body), headers)
+        response = connection.getresponse()
+        return response.status, response.read().decode()
+
+    def overview(self, answers: int) -> dict[str, Any]:
+        """The topics, once they follow from this many answers."""
+
+        def current() -> dict[str, Any] | None:
+            found = json.loads(self.request("/api/overview")[1])
+            return found if found and (found["change"] or {"total": 0})["total"] == answers else None
+
+        return eventually(current)
+
+    def stop(self, how: signal.Signals = signal.SIGKILL) -> str:
+        self.process.send_signal(how)
+        return self.process.communicate()[1]
+
+
+class Person:
+    """Makes the page's calls, without a browser."""
+
+    def __init__(self, program: Program, name: str = "ana") -> None:
+        self.program, self.name = program, name
+        eventually(lambda: self.turn()["ready"])
+
+    def turn(self, deed: str | None = None) -> dict[str, Any]:
+        body = {"seat": self.name, "by": self.name, "deed": deed and [self.view["turn"], deed]}
+        status, text = self.program.request("/api/turn", body)
+        assert status == 200, text
+        self.view = json.loads(text)
+        return self.view
+
+    @property
+    def texts(self) -> list[str]:
+        return [side["text"] for side in self.view["question"]["texts"]]
+
+    def answer(self, count: int = 1) -> None:
+        for _ in range(count):
+            self.turn(truth(self.texts))
+
+
+def truth(texts: list[str]) -> str:
+    return "same" if LABEL_OF[texts[0]] == LABEL_OF[texts[1]] else "different"
+
+
+Start = Callable[..., Program]
+
+
+@pytest.fixture
+def start(cctop: Cctop, tiny: Path) -> Iterator[Start]:
+    started: list[subprocess.Popen[str]] = []
+
+    def start(*flags: object, texts: object = TICKETS, pairs: str = "pairs.csv", encoder: object = tiny) -> Program:
+        listen = [] if "--listen" in flags else ["--listen", "127.0.0.1:0"]
+        chosen = ["--encoder", encoder] if encoder else []
+        started.append(cctop.start("ask", texts, "--pairs", pairs, *listen, *chosen, *flags))
+        return Program(started[-1])
+
+    yield start
+    for process in started:
+        process.kill()
+        process.wait()
+
+
+@pytest.fixture(scope="module")
+def browser() -> Iterator[Browser]:
+    if not (path := shutil.which("chromium")):
+        pytest.skip("needs chromium on PATH")
+    with sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=path, args=CHROMIUM_FLAGS, chromium_sandbox=os.geteuid() != 0)
+
+
+@pytest.fixture
+def page(browser: Browser) -> Iterator[Page]:
+    """Fails the test if a script throws, or the page's own policy blocks anything."""
+    page, faults = browser.new_page(), []
+    page.on("pageerror", faults.append)
+    page.on("console", lambda message: "Content Security Policy" in message.text and faults.append(message.text))
+    yield page
+    page.close()
+    assert not faults
+
+
+def shown(page: Page) -> list[str]:
+    expect(page.locator("#same")).to_be_enabled()
+    return page.locator(".text").all_text_contents()
+
+
+def press(page: Page, key: str) -> list[str]:
+    """Returns the texts that were on show, once others are."""
+    before = shown(page)
+    page.keyboard.press(key)
+    eventually(lambda: page.locator(".text").all_text_contents() != before or page.locator("#pause").is_visible())
+    return before
+
+
+def deeds(path: str = "pairs.csv") -> list[tuple[list[str], str, str]]:
+    return [([row["text_a"], row["text_b"]], row["same"], row["action"]) for row in read_rows(path)]
+
+
+def test_each_key_is_a_row_with_who_and_when(start: Start, page: Page, cctop: Cctop) -> None:
+    requested = []
+    page.on("request", lambda request: requested.append(request.url))
+    program = start("--by", "Ana Lima")
+    page.goto(program.link)
+    first, second, third = press(page, "s"), press(page, "d"), press(page, "k")
+    fourth = press(page, "u")
+    assert press(page, "u") == third
+    assert press(page, "s") == second
+    assert press(page, "d") == third
+    assert shown(page) == fourth
+    assert deeds() == [
+        (first, "yes", ""),
+        (second, "no", ""),
+        (third, "", "skip"),
+        (third, "", "undo"),
+        (second, "", "undo"),
+        (second, "yes", ""),
+        (third, "no", ""),
+    ]
+    for row in read_rows("pairs.csv"):
+        assert row["by"] == "Ana Lima"
+        assert abs(datetime.now(UTC) - datetime.fromisoformat(row["at"])).total_seconds() < 600
+    press(page, "u")
+    expect(page.locator("#answered")).to_have_text("2 answers")
+    assert all(url.startswith(program.link) for url in requested)
+
+    command = page.locator(".step code").first.text_content()
+    assert f"2 answers are saved. Next: {command}" in program.stop(signal.SIGINT)
+    assert cctop.json(*shlex.split(command)[1:])["answers"] == 2
+
+
+def test_a_killed_program_loses_nothing_and_the_open_page_carries_on(start: Start, page: Page) -> None:
+    program = start()
+    page.goto(program.link)
+    answered = [press(page, "s") for _ in range(5)]
+    program.stop()
+    expect(page.locator("#trouble")).to_contain_text("does not answer")
+    expect(page.locator("#same")).to_be_disabled()
+    torn = 'T001,T002,"The two-factor'
+    Path("pairs.csv").write_text(Path("pairs.csv").read_text() + torn)
+
+    start("--listen", f"127.0.0.1:{program.port}")
+    answered += [press(page, "d") for _ in range(5)]
+    assert [texts for texts, *_ in deeds()] == answered
+    assert len({frozenset(texts) for texts in answered}) == 10
+    assert Path("pairs.csv.torn").read_text() == torn + "\n"
+    expect(page.locator("#trouble")).to_be_hidden()
+
+
+def test_texts_stay_text_in_any_script_and_length(start: Start, page: Page) -> None:
+    markup = '<img src=x onerror="document.title=1"></p><script>document.title=1</script> &amp;'
+    arabic, formula = "لم يصل طلبي بعد، أين هو؟", '=1+1\n\t"注文"; 🙂'
+    texts = [markup, arabic, formula, "W" * 3000, "long " * 10_000 + "end"]
+    rows = [{"id": f"<b>{number}</b>", "text": text} for number, text in enumerate(texts)]
+    page.goto(start("--by", "<i>ana</i>", texts=write_rows("a b's.csv", rows)).link)
+    expect(page.locator("#topics details").first).to_be_visible()
+    seen, place = set(), page.locator("#same").bounding_box()
+    for _ in range(10):
+        for text, element in zip(shown(page), page.locator(".text").all(), strict=True):
+            assert element.evaluate("e => getComputedStyle(e).direction") == ("rtl" if text == arabic else "ltr")
+            assert element.evaluate("e => e.scrollWidth <= e.parentElement.clientWidth")
+        assert page.locator("#same").bounding_box()["x"] == place["x"]
+        expect(page.locator("#same")).to_be_in_viewport()
+        assert page.locator("main img, aside img, body script, b, i").count() == 0
+        seen |= set(press(page, "d"))
+    assert seen == {*texts[:4], texts[4][:10_000] + "…"}
+    assert page.title() == "cctop"
+    expect(page.locator("#pause")).to_contain_text("Nothing is left to ask")
+    assert shlex.split(page.locator(".step code").first.text_content())[2] == "a b's.csv"
+    assert {text for pair, *_ in deeds() for text in pair} == {*texts} - {formula} | {"'" + formula}
+
+
+def test_the_page_shows_the_topics_and_says_when_to_stop(start: Start, page: Page) -> None:
+    program = start(encoder=None)
+    page.goto(program.link)
+    ana = Person(program)
+    ana.answer(30)
+    expect(page.locator("#reason")).to_contain_text("The last 30 answers moved")
+    expect(page.locator("#verdict")).to_have_text("Keep going")
+    for answers in range(80, 331, 50):
+        ana.answer(50)
+        overview = program.overview(answers)
+    expect(page.locator("#verdict")).to_contain_text("You can stop")
+    expect(page.locator("#topics .size")).to_have_text(["20"] * 5)
+    page.locator("#topics summary").first.click()
+    expect(page.locator("#topics .examples li").first).to_be_visible()
+    assert all(topic["phrases"] for topic in overview["topics"])
+    labels = [{LABEL_OF[text] for text in topic["examples"]} for topic in overview["topics"]]
+    assert sorted(map(list, labels)) == [[label] for label in sorted(set(LABEL_OF.values()))]
+
+    grounds = set()
+    for scheme in ("light", "dark"):
+        page.emulate_media(color_scheme=scheme)
+        grounds.add(page.evaluate("getComputedStyle(document.body).backgroundColor"))
+    assert len(grounds) == 2
+    page.set_viewport_size({"width": 360, "height": 700})
+    assert page.evaluate("document.documentElement.scrollWidth") == 360
+
+
+def test_colleagues_need_the_token_and_give_their_names(start: Start, page: Page) -> None:
+    program = start("--listen", "0.0.0.0:0")
+    token = urlsplit(program.link).fragment.removeprefix("token=")
+    for path, body in [("/api/overview", None), ("/api/turn", {"seat": "a", "by": "a"})]:
+        assert program.request(path, body)[0] == 401
+        assert program.request(path, body, Authorization=f"Bearer {token[:-1]}")[0] == 401
+        assert program.request(path, body, Authorization=f"Bearer {token}", Host="laptop.example")[0] == 200
+    page.goto(f"http://127.0.0.1:{program.port}/")
+    expect(page.locator("#trouble")).to_contain_text("with its token")
+    page.goto(f"http://127.0.0.1:{program.port}/#token={token}")
+    expect(page.locator("#name")).to_be_focused()
+    page.locator("#name").press_sequentially("Susa Dusk")
+    page.keyboard.press("Enter")
+    press(page, "s")
+    assert [row["by"] for row in read_rows("pairs.csv")] == ["Susa Dusk"]
+    assert token not in page.url
+
+
+def test_other_sites_are_refused(start: Start, page: Page, tmp_path: Path) -> None:
+    program = start()
+    assert urlsplit(program.link).hostname == "127.0.0.1"
+    turn, own = {"seat": "a"}, f"localhost:{program.port}"
+    assert program.request("/api/turn", turn, Host=own, Origin=f"http://{own}")[0] == 200
+    for headers in [{"Origin": "http://other.example"}, {"Origin": "null"}, {"Host": "other.example"}]:
+        assert program.request("/api/turn", turn, **headers)[0] == 403
+    assert program.request("/api/turn", {"seat": "a" * 5000})[0] == 413
+
+    (tmp_path / "site").mkdir()
+    handler = functools.partial(http.server.SimpleHTTPRequestHandler, directory=tmp_path / "site")
+    with http.server.ThreadingHTTPServer(("127.0.0.1", 0), handler) as site:
+        threading.Thread(target=site.serve_forever, daemon=True).start()
+        page.goto(f"http://127.0.0.1:{site.server_port}/")
+        site.shutdown()
+    assert page.goto(f"{program.link}api/overview").status == 200, "typed into the address bar"
+    page.go_back()
+    with page.expect_response(f"{program.link}api/overview") as followed:
+        page.evaluate("link => { location = link }", f"{program.link}api/overview")
+    assert followed.value.status == 403
+
+
+def test_people_who_answer_at_once_never_share_a_question(start: Start) -> None:
+    program = start()
+    people = [Person(program, name) for name in ("ana", "ben", "chi")]
+    threads = [threading.Thread(target=person.answer, args=[60]) for person in people]
+    for thread in threads:
+        thread.start()
+    for thread in threads:
+        thread.join()
+    assert len({frozenset(texts) for texts, *_ in deeds()}) == len(deeds()) == 180
+    assert people[0].turn()["others"] == ["ben", "chi"]
+
+    program.request("/api/leave", {"seat": "ben"})
+    people[0].answer()
+    assert people[0].texts == people[1].texts
+
+
+def test_a_request_that_comes_twice_answers_once(start: Start) -> None:
+    ana = Person(start())
+    before = ana.view
+    ana.turn("same")
+    ana.view = before
+    ana.turn("same")
+    assert len(deeds()) == 1
+
+
+def test_a_contradiction_is_asked_again_and_of_someone_else(start: Start) -> None:
+    a, b, c = [text for text, label in LABEL_OF.items() if label == "billing"][:3]
+    said = [(a, b, "yes"), (b, c, "yes"), (a, c, "no")]
+    write_rows("pairs.csv", [{"text_a": a, "text_b": b, "same": same, "by": "ana"} for a, b, same in said])
+    program = start()
+    ana, ben = Person(program, "ana"), Person(program, "ben")
+    program.overview(3)
+    ana.answer(10)
+    assert "again" not in [action for *_, action in deeds()]
+    ben.answer()
+    assert ben.view["question"]["again"]
+    assert set(ben.texts) < {a, b, c}
+
+
+def test_undoing_a_second_look_brings_the_first_answer_back(start: Start) -> None:
+    a, b, c = list(LABEL_OF)[:3]
+    said = [(a, b, "yes"), (b, c, "yes"), (a, c, "no")]
+    write_rows("pairs.csv", [{"text_a": a, "text_b": b, "same": same, "by": "ana"} for a, b, same in said])
+    program = start(texts=write_rows("three.csv", ROWS[:3]))
+    program.overview(3)
+    ana = Person(program)
+    [first] = [same for a, b, same in said if {a, b} == set(ana.texts)]
+    ana.turn("different" if first == "yes" else "same")
+    assert ana.turn("undo")["answered"] == 3
+    assert [(same, action) for _, same, action in deeds()[4:]] == [("", "undo"), (first, "")]
+
+
+@pytest.mark.parametrize("in_place", [False, True])
+def test_a_spreadsheet_that_saves_an_older_copy_costs_no_answer(start: Start, in_place: bool) -> None:
+    ana = Person(start())
+    ana.answer(4)
+    loaded = read_rows("pairs.csv")
+    ana.answer(2)
+    later = read_rows("pairs.csv")[4:]
+    edited = [loaded[0] | {"same": ""}, *loaded[2:]]
+    write_rows("pairs.csv" if in_place else "saved.csv", edited)
+    if not in_place:
+        os.replace("saved.csv", "pairs.csv")
+    ana.answer()
+    assert read_rows("pairs.csv")[:-1] == edited + later
+    assert ana.view["answered"] == 5
+    assert "lacked the latest 2 rows" in ana.view["notice"][1]
+    assert ana.program.overview(5)["topics"]
+
+
+def test_a_file_that_was_spoilt_pauses_the_page_until_it_is_put_right(start: Start) -> None:
+    ana = Person(start())
+    ana.answer(2)
+    rows, question = read_rows("pairs.csv"), ana.texts
+    write_rows("pairs.csv", [rows[0] | {"same": "maybe"}])
+    assert "row 2: `same` is `maybe`" in ana.turn("same")["paused"]
+    assert (ana.texts, len(deeds())) == (question, 1)
+    assert [read_rows(path) for path in Path().glob("pairs.rescued-*.csv")] == [rows]
+    write_rows("pairs.csv", rows[:1])
+    assert ana.turn("same")["paused"] is None
+    assert read_rows("pairs.csv")[:2] == rows
+    assert deeds()[2] == (question, "yes", "")
+
+
+def test_the_page_stays_on_a_question_whose_answer_did_not_fit_the_disk(
+    start: Start, monkeypatch: pytest.MonkeyPatch
+) -> None:
+    # With SIGXFSZ ignored, as Python has it, a limit on file size fails a write as a full disk does.
+    monkeypatch.setattr(subprocess, "Popen", functools.partial(subprocess.Popen, restore_signals=False))
+    ana = Person(start())
+    ana.answer()
+    before, question, pid = Path("pairs.csv").read_bytes(), ana.texts, ana.program.process.pid
+    limits = resource.prlimit(pid, resource.RLIMIT_FSIZE)
+    resource.prlimit(pid, resource.RLIMIT_FSIZE, (len(before) + 10, limits[1]))
+    assert "not saved" in ana.turn("same")["failure"]
+    assert (ana.texts, Path("pairs.csv").read_bytes()) == (question, before)
+    resource.prlimit(pid, resource.RLIMIT_FSIZE, limits)
+    assert ana.turn("same")["answered"] == len(deeds()) == 2
+
+
+@pytest.mark.parametrize("name", ["pairs.tsv", "pairs.jsonl"])
+def test_other_plain_formats_carry_on_from_simulated_answers(start: Start, cctop: Cctop, tiny: Path, name: str) -> None:
+    simulate = ["ask", TICKETS, "--pairs", name, "--simulate", "label", "--encoder", tiny, "--budget"]
+    cctop(*simulate, 10)
+    ana = Person(start(pairs=name))
+    ana.answer(3)
+    ana.turn("undo")
+    assert "holds its lock" in cctop(*simulate, 20, code=2).stderr
+    ana.program.stop()
+    assert cctop.json(*simulate, 20)["added"] == 8
+
+
+def test_tuning_goes_on_behind_the_questions(start: Start, cctop: Cctop) -> None:
+    ana = Person(start("--tune"))
+    ana.answer(100)
+    eventually(lambda: cctop.committed("train"))
+    ana.answer(20)
+    assert ana.program.overview(120)["topics"]
+
+
+def test_an_audit_on_the_page_ends_at_its_size(start: Start, page: Page, cctop: Cctop, frozen_model: Path) -> None:
+    page.goto(start("--model", frozen_model, "--audit", 6, encoder=None).link)
+    press(page, "k")
+    for _ in range(6):
+        press(page, truth(shown(page))[0])
+    expect(page.locator("#pause")).to_contain_text("The audit is complete")
+    assert [row["split"] for row in read_rows("pairs.csv")] == ["test"] * 7
+    assert cctop.json(*shlex.split(page.locator(".step code").text_content())[1:])["audited"] == 6
+
+
+def test_what_cannot_work_is_refused_before_the_page_opens(cctop: Cctop, tiny: Path) -> None:
+    def refusal(pairs: str, *flags: str) -> str:
+        return cctop("ask", TICKETS, "--pairs", pairs, "--encoder", tiny, *flags, code=2).stderr
+
+    Path("latin.csv").write_bytes(b"text_a,text_b,same\ncaf\xe9,b,yes\n")
+    shutil.copy(TICKETS, "texts.csv")
+    assert "not plain CSV" in refusal("pairs.xlsx") and "not plain CSV" in refusal("pairs.csv.gz")
+    assert "not UTF-8" in refusal("latin.csv", "--encoding", "latin1")
+    assert "its columns are `id`" in refusal("texts.csv")
+    assert Path("texts.csv").read_bytes() == TICKETS.read_bytes()
+    assert "cannot listen" in refusal("pairs.csv", "--listen", "8377")
+    assert "too weak" in refusal("pairs.csv", "--page-token", "secret")
+    assert "cannot be used with" in refusal("pairs.csv", "--by", "ana", "--export", "5")
+    assert not cctop.committed("embed")

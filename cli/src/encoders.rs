@@ -10,7 +10,7 @@ use cctop_common::{Digest, InputError};
 use crate::hub;
 use crate::parcel::Parcel;
 
-#[derive(clap::Args)]
+#[derive(clap::Args, PartialEq)]
 #[group(id = "encoder_choice")]
 #[command(next_help_heading = "Encoder")]
 pub struct EncoderArgs {
@@ -19,7 +19,7 @@ pub struct EncoderArgs {
     pub encoder: String,
     /// Cut each text at this many tokens [default: 128, or 64 in the paper's recipes]
     #[arg(long, value_name = "N")]
-    max_tokens: Option<usize>,
+    pub max_tokens: Option<usize>,
 }
 
 impl EncoderArgs {

@@ -11,14 +11,16 @@ pub struct Names {
     numbers: HashMap<String, usize>,
 }
 
+/// Equal for two spellings of one name.
+pub fn plain(name: &str) -> String {
+    name.nfkc().flat_map(char::to_lowercase).collect()
+}
+
 impl Names {
     pub fn number(&mut self, name: &str) -> usize {
-        *self
-            .numbers
-            .entry(name.nfkc().flat_map(char::to_lowercase).collect())
-            .or_insert_with(|| {
-                self.names.push(name.into());
-                self.names.len() - 1
-            })
+        *self.numbers.entry(plain(name)).or_insert_with(|| {
+            self.names.push(name.into());
+            self.names.len() - 1
+        })
     }
 }

@@ -4,6 +4,7 @@ mod commands;
 mod encoders;
 mod estimate;
 mod exit;
+mod heritage;
 mod hub;
 mod interrupt;
 mod job_file;

@@ -1,21 +1,25 @@
 //! What learning is given: a bounded set of the texts, with the answers and labels about them.
 
-use std::collections::HashMap;
-use std::io::{Read, Seek};
-use std::path::{Path, PathBuf};
+use std::collections::{HashMap, HashSet};
+use std::path::PathBuf;
 
 use anyhow::Result;
+use cctop_clustering::linalg::normalize_rows;
+use cctop_common::arrays;
 use cctop_common::digest::json;
 use cctop_common::job::{Files, TrainJob};
 use cctop_common::lesson::Lesson;
-use cctop_common::model::{ANSWERS_FILE, Encoder, LABELS_FILE};
+use cctop_common::model::{ANSWERS_FILE, Encoder, LABELS_FILE, record};
 use cctop_common::options::{Learning, Recipe};
 use cctop_common::pairs::{self, Pair, Pairs};
-use cctop_common::table::{Cell, Column, TableWriter};
+use cctop_common::table::{Cell, Column};
+use cctop_common::task::{Output, VECTORS};
 use cctop_common::texts::{Corpus, Source};
+use ndarray::Array2;
 
 use crate::labels::Names;
-use crate::parcel::{Parcel, scratch_file};
+use crate::parcel::Parcel;
+use crate::session::Session;
 
 /// Enough texts to show a topic that holds one in a thousand.
 const SAMPLE_TEXTS: usize = 30_000;
@@ -109,6 +113,7 @@ impl Material {
                 .map(|&text| corpus.texts[text].repeats)
                 .collect(),
             texts: corpus.rows - corpus.empty_rows,
+            sequel: None,
         };
         Self {
             texts,
@@ -116,6 +121,24 @@ impl Material {
             lesson,
             left_out,
         }
+    }
+
+    pub fn warn_of_overflow(&self) {
+        if self.left_out > 0 {
+            eprintln!(
+                "warning: learning holds {} texts at most, which leaves out {} answers and labels.",
+                self.texts.len(),
+                self.left_out
+            );
+        }
+    }
+
+    /// Adds unlabelled rows for those of the `texts` that have none.
+    pub fn add(&mut self, texts: impl IntoIterator<Item = usize>) {
+        let mut present: HashSet<usize> = self.texts.iter().copied().collect();
+        self.texts
+            .extend(texts.into_iter().filter(|&text| present.insert(text)));
+        self.lesson.labels.resize(self.texts.len(), None);
     }
 
     /// The job, with no records for its model yet.
@@ -129,6 +152,7 @@ impl Material {
         let mut shards = |texts: &[usize]| {
             parcel.add_texts(texts.iter().map(|&text| corpus.texts[text].text.as_str()))
         };
+        let ids = self.texts.iter().map(|&text| &corpus.texts[text].id);
         Ok(TrainJob {
             encoder: encoder.clone(),
             encoder_source: String::new(),
@@ -137,6 +161,7 @@ impl Material {
             sample: shards(&self.texts[..self.sampled])?,
             extra: shards(&self.texts[self.sampled..])?,
             lesson: parcel.add(json(&self.lesson))?,
+            ids: Some(parcel.add(json(&Vec::from_iter(ids)))?),
             answers: self.lesson.answers.len(),
             same_answers: self.lesson.same_answers(),
             records: Files::new(),
@@ -144,42 +169,55 @@ impl Material {
     }
 }
 
-/// Every answer and label with its text, for the model to keep.
-pub fn records(corpus: &Corpus, answers: &[Pair], parcel: &mut Parcel) -> Result<Files> {
-    let mut files = Files::new();
-    let mut record = |name: &str, columns, write: &dyn Fn(&mut TableWriter) -> Result<()>| {
-        let mut file = scratch_file()?;
-        let mut table = TableWriter::new(file.try_clone()?, Path::new(name), columns)?;
-        write(&mut table)?;
-        table.finish()?;
-        let mut blob = Vec::new();
-        file.rewind()?;
-        file.read_to_end(&mut blob)?;
-        files.insert(name.into(), parcel.add(blob)?);
-        anyhow::Ok(())
-    };
-    if !answers.is_empty() {
-        record(
-            ANSWERS_FILE,
-            pairs::columns(pairs::COLUMNS.len()),
-            &|table| {
-                answers
-                    .iter()
-                    .try_for_each(|pair| table.write(&pairs::cells(pair, &corpus.texts)))
-            },
-        )?;
+/// The vectors that a job's `outputs` hold, each at length one.
+pub fn unit_vectors(
+    session: &mut Session,
+    outputs: &[Output],
+    width: usize,
+) -> Result<Array2<f32>> {
+    let mut values = Vec::new();
+    for output in outputs {
+        values.extend(arrays::from_bytes(&session.fetch(output.file(VECTORS)?)?));
     }
-    let labelled = || {
-        corpus
-            .texts
-            .iter()
-            .filter_map(|text| Some([text.id.as_str(), &text.text, text.label.as_ref()?]))
-    };
-    if labelled().next().is_some() {
-        let columns = ["id", "text", "label"].map(|name| Column::Text(name.into()));
-        record(LABELS_FILE, columns.into(), &|table| {
-            labelled().try_for_each(|cells| table.write(&cells.map(Cell::Text)))
+    let mut vectors = Array2::from_shape_vec((values.len() / width, width), values)?;
+    normalize_rows(&mut vectors);
+    Ok(vectors)
+}
+
+/// The labelled texts of the corpus.
+pub fn labels(corpus: &Corpus) -> Vec<(usize, String)> {
+    let texts = corpus.texts.iter().enumerate();
+    texts
+        .filter_map(|(index, text)| Some((index, text.label.clone()?)))
+        .collect()
+}
+
+/// Every answer and label with its text, for the model to keep.
+pub fn records(
+    corpus: &Corpus,
+    answers: &[Pair],
+    labels: &[(usize, String)],
+    parcel: &mut Parcel,
+) -> Result<Files> {
+    let mut files = Files::new();
+    if !answers.is_empty() {
+        let columns = pairs::columns(pairs::COLUMNS.len());
+        let blob = record(ANSWERS_FILE, columns, |table| {
+            answers
+                .iter()
+                .try_for_each(|pair| table.write(&pairs::cells(pair, &corpus.texts)))
         })?;
+        files.insert(ANSWERS_FILE.into(), parcel.add(blob)?);
+    }
+    if !labels.is_empty() {
+        let columns = ["id", "text", "label"].map(|name| Column::Text(name.into()));
+        let blob = record(LABELS_FILE, columns.into(), |table| {
+            labels.iter().try_for_each(|(index, label)| {
+                let text = &corpus.texts[*index];
+                table.write(&[&text.id, &text.text, label].map(|cell| Cell::Text(cell)))
+            })
+        })?;
+        files.insert(LABELS_FILE.into(), parcel.add(blob)?);
     }
     Ok(files)
 }

@@ -113,32 +113,30 @@ impl OutputFile {
     }
 }
 
-/// A model's folder that is to be written.
-pub struct OutputModel(Target);
+/// A folder that is to be written.
+pub struct OutputFolder(Target);
 
-impl OutputModel {
-    pub fn open(path: &Path, force: bool) -> Result<Self> {
+impl OutputFolder {
+    /// A folder with the file `sign` is `what` this command writes, and nothing else is ever replaced.
+    pub fn open(path: &Path, force: bool, sign: &str, what: &str) -> Result<Self> {
         let target = Target::new(path, force)?;
-        if target.is_taken() && !path.join(TOPICS_FILE).exists() {
-            let message = format!("`{}` exists and is not a cctop model", path.display());
+        if target.is_taken() && !path.join(sign).exists() {
             return Err(InputError::new(
-                message,
-                "choose another --output; even --force replaces only a model",
+                format!("`{}` exists and is not a cctop {what}", path.display()),
+                format!("choose another --output; even --force replaces only a {what}"),
             )
             .into());
         }
         Ok(Self(target))
     }
 
-    /// As [`OutputFile::produce`], for the model of the job `id`. The writer fills an empty folder.
+    /// As [`OutputFile::produce`], unless the folder `is_done`. The writer fills an empty folder.
     pub fn produce<W: FnOnce(&Path) -> Result<()>>(
         &self,
-        id: Digest,
+        is_done: impl FnOnce(&Path) -> bool,
         prepare: impl FnOnce() -> Result<W>,
     ) -> Result<()> {
-        let path = &self.0.path;
-        let is_whole = || path.join(HEAD_FILE).exists() && EncoderFolder::read(path, "").is_ok();
-        if Model::read(path).is_ok_and(|model| model.id == id) && is_whole() {
+        if is_done(&self.0.path) {
             return self.0.up_to_date();
         }
         self.0.check_free()?;
@@ -147,6 +145,59 @@ impl OutputModel {
             fs::create_dir(staged)?;
             write(staged)
         })
+    }
+}
+
+/// A model's folder that is to be written.
+pub struct OutputModel(OutputFolder);
+
+impl OutputModel {
+    pub fn open(path: &Path, force: bool) -> Result<Self> {
+        OutputFolder::open(path, force, TOPICS_FILE, "model").map(Self)
+    }
+
+    /// For a model that is made from `source`, which must stay as it is.
+    pub fn apart_from(source: &Path, path: &Path, force: bool) -> Result<Self> {
+        let (source, target) = (source.canonicalize()?, std::path::absolute(path)?);
+        let resolved = |folder: &Path| folder.canonicalize().ok();
+        let is_inside = target
+            .ancestors()
+            .find_map(resolved)
+            .is_some_and(|found| found.starts_with(&source));
+        if is_inside || resolved(&target).is_some_and(|target| source.starts_with(target)) {
+            return Err(InputError::new(
+                format!(
+                    "writing `{}` would change the model that it is made from",
+                    path.display()
+                ),
+                "choose an --output beside that model",
+            )
+            .into());
+        }
+        Self::open(path, force)
+    }
+
+    /// As [`OutputFolder::produce`], for the model of the job `id`.
+    pub fn produce<W: FnOnce(&Path) -> Result<()>>(
+        &self,
+        id: Digest,
+        prepare: impl FnOnce() -> Result<W>,
+    ) -> Result<()> {
+        self.produce_unless(|model| model.id == id && !model.origin.exported, prepare)
+    }
+
+    /// As [`OutputFolder::produce`], unless a whole model is there that `is_wanted`.
+    pub fn produce_unless<W: FnOnce(&Path) -> Result<()>>(
+        &self,
+        is_wanted: impl FnOnce(Model) -> bool,
+        prepare: impl FnOnce() -> Result<W>,
+    ) -> Result<()> {
+        let is_done = |path: &Path| {
+            Model::read(path).is_ok_and(is_wanted)
+                && path.join(HEAD_FILE).exists()
+                && EncoderFolder::read(path, "").is_ok()
+        };
+        self.0.produce(is_done, prepare)
     }
 }
 

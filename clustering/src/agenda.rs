@@ -28,10 +28,17 @@ pub(crate) fn ordered(a: usize, b: usize) -> (usize, usize) {
     (a.min(b), a.max(b))
 }
 
+/// The row that speaks for a piece, unless none can be shown.
+#[derive(Clone, Copy)]
+pub(crate) struct Speaker {
+    pub row: Option<usize>,
+    /// Scales the worth of questions about the piece.
+    pub urgency: f32,
+}
+
 pub(crate) struct Agenda {
     partition: Partition,
-    /// The row that speaks for each piece.
-    speakers: Vec<usize>,
+    speakers: Vec<Speaker>,
     slip: f32,
     /// For each group.
     best: Vec<Option<Question>>,
@@ -46,7 +53,7 @@ struct Question {
 }
 
 impl Agenda {
-    pub fn new(partition: Partition, speakers: Vec<usize>, slip: f32, asked: &Asked) -> Self {
+    pub fn new(partition: Partition, speakers: Vec<Speaker>, slip: f32, asked: &Asked) -> Self {
         let best = vec![None; speakers.len()];
         let mut agenda = Self {
             partition,
@@ -75,7 +82,7 @@ impl Agenda {
             let (a, b) = self.best[group]?.pieces;
             if reviewed.contains(&group) {
                 self.pending.push((a, b));
-                return Some((self.speakers[a], self.speakers[b]));
+                return self.rows(a, b);
             }
             self.review(group, asked);
             reviewed.push(group);
@@ -84,7 +91,11 @@ impl Agenda {
 
     /// An answer about other rows than speakers waits for the next agenda.
     pub fn record(&mut self, answer: Answer, asked: &Asked) {
-        let piece_of = |row| self.speakers.iter().position(|&speaker| speaker == row);
+        let piece_of = |row| {
+            self.speakers
+                .iter()
+                .position(|speaker| speaker.row == Some(row))
+        };
         let (Some(a), Some(b)) = (piece_of(answer.a), piece_of(answer.b)) else {
             return;
         };
@@ -120,6 +131,8 @@ impl Agenda {
         for part in partition.parts(group) {
             let homes = partition.homes(&part);
             let texts = partition.texts(&part);
+            let urgency = part.iter().map(|&piece| self.speakers[piece].urgency);
+            let urgency = urgency.sum::<f32>() / part.len() as f32;
             let waiting: Vec<usize> = (self.pending.iter())
                 .flat_map(|&(a, b)| [(a, b), (b, a)])
                 .filter(|(inside, _)| part.contains(inside))
@@ -136,7 +149,7 @@ impl Agenda {
                 let discount =
                     PENDING_PART.powi(waiting.len() as i32) * PENDING_HOME.powi(repeats as i32);
                 let stake = texts.min(partition.texts(others)).powf(stake_power);
-                let worth = stake * discount * information(chance, self.slip);
+                let worth = urgency * stake * discount * information(chance, self.slip);
                 if best.is_none_or(|best| worth > best.worth)
                     && let Some(pieces) = self.closest_unasked(&part, others, asked)
                 {
@@ -162,6 +175,10 @@ impl Agenda {
         }
     }
 
+    fn rows(&self, a: usize, b: usize) -> Option<(usize, usize)> {
+        self.speakers[a].row.zip(self.speakers[b].row)
+    }
+
     fn closest_unasked(
         &self,
         part: &[usize],
@@ -173,7 +190,11 @@ impl Agenda {
         for &b in others.iter().filter(|piece| !part.contains(piece)) {
             for &a in part {
                 let near = self.partition.ties[[a, b]].near;
-                if near > closest && !asked.contains(&ordered(self.speakers[a], self.speakers[b])) {
+                if near > closest
+                    && self
+                        .rows(a, b)
+                        .is_some_and(|(a, b)| !asked.contains(&ordered(a, b)))
+                {
                     (best, closest) = (Some((a, b)), near);
                 }
             }

@@ -7,7 +7,7 @@ use ndarray::ArrayView2;
 use crate::evidence::Evidence;
 
 /// Pieces are compared with each other, so this bounds time and memory.
-const MAX_ANCHORS: usize = 2_000;
+pub(crate) const MAX_ANCHORS: usize = 2_000;
 /// So few answered rows are anchors, however they were picked.
 const FEW_ROWS: usize = 200;
 

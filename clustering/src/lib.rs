@@ -6,10 +6,14 @@ pub mod implied;
 pub mod kmeans;
 pub mod linalg;
 pub mod metrics;
+pub mod novelty;
+pub mod past;
 pub mod patches;
 pub mod phrases;
+pub mod pins;
 pub mod questions;
 pub mod standing;
+pub mod succession;
 pub mod topics;
 
 mod agenda;

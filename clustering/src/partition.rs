@@ -1,5 +1,7 @@
 //! Groups of pieces, and the moves that improve them.
 
+use std::collections::BTreeMap;
+
 use ndarray::Array2;
 
 use crate::linalg::{group_members, row};
@@ -103,6 +105,27 @@ impl Partition {
         self.ties[[a, b]].said += log_odds;
         self.ties[[b, a]].said += log_odds;
         (self.judged[a], self.judged[b]) = (true, true);
+    }
+
+    /// Groups each class's pieces. Each is tied to its class, and parted from each other class, by a
+    /// fixed weight however large the classes are. So a stray one can still be overruled.
+    pub fn tie_classes(&mut self, classes: &BTreeMap<usize, Vec<usize>>, joins: f32, parts: f32) {
+        let mut group_of = self.group_of.clone();
+        for (class, own) in classes {
+            own.iter().for_each(|&piece| group_of[piece] = own[0]);
+            for (other_class, others) in classes.range(class..) {
+                let weight = match class == other_class {
+                    true => joins / (own.len() - 1).max(1) as f32,
+                    false => -parts / own.len().max(others.len()) as f32,
+                };
+                for &a in own {
+                    for &b in others.iter().filter(|&&b| class != other_class || a < b) {
+                        self.add_said(a, b, weight);
+                    }
+                }
+            }
+        }
+        self.assign(group_of);
     }
 
     /// That two sets are one topic.

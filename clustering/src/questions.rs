@@ -2,9 +2,10 @@
 
 use ndarray::Array2;
 
-use crate::agenda::{Agenda, Asked, ordered};
+use crate::agenda::{Agenda, Asked, Speaker, ordered};
 use crate::anchors::anchor_rows;
 use crate::evidence::{Answer, Evidence};
+use crate::past::{Past, Standing};
 use crate::pieces::USUAL_PIECES;
 use crate::survey::Survey;
 
@@ -15,6 +16,8 @@ const FREE_PER_ANCHOR: f32 = 0.7;
 const FIRST_PIECES: usize = 250;
 /// The chooser rethinks when the answers have grown by a quarter, and by at least this many.
 const LEAST_BETWEEN_RETHINKS: usize = 50;
+/// A question about a novel group is worth this many times as much.
+const NOVEL_URGENCY: f32 = 10.0;
 
 /// Hands out questions, as pairs of rows, and learns from their answers.
 pub struct Chooser {
@@ -30,12 +33,17 @@ pub struct Chooser {
     linked_at: usize,
     /// How far `any_unasked` has come: a row, and the gap to its partner.
     leftover: (usize, usize),
+    past: Option<Past>,
+    /// The rows from this one on are never shown.
+    shown: usize,
 }
 
 impl Chooser {
     /// Carries on from any earlier `answers` about the unit `vectors`.
     pub fn new(vectors: Array2<f32>, answers: &[Answer], seed: u64) -> Self {
         Self {
+            past: None,
+            shown: vectors.nrows(),
             vectors,
             answers: answers.to_vec(),
             asked: answers
@@ -49,6 +57,18 @@ impl Chooser {
             linked_at: 0,
             leftover: (0, 0),
         }
+    }
+
+    /// Starts from a model's topics, and asks first about the groups that are new to it.
+    pub fn following(mut self, past: Past) -> Self {
+        self.past = Some(past);
+        self
+    }
+
+    /// Asks only about the first `rows`.
+    pub fn showing(mut self, rows: usize) -> Self {
+        self.shown = rows.min(self.shown);
+        self
     }
 
     /// Up to `count` new questions, which are useful even if they are answered together.
@@ -101,12 +121,15 @@ impl Chooser {
             answers: &self.answers,
             labels: &[],
         };
-        let anchors = anchor_rows(vectors, &evidence);
+        let anchors = match &self.past {
+            Some(past) => past.anchors(vectors, &evidence),
+            None => anchor_rows(vectors, &evidence),
+        };
         // A resumed chooser has more to catch up on.
         let rounds = if self.survey.is_none() { 2 } else { 1 };
         let survey = self
             .survey
-            .get_or_insert_with(|| Survey::new(vectors, &anchors, self.seed));
+            .get_or_insert_with(|| Survey::new(vectors, &anchors, self.past.clone(), self.seed));
         for _ in 0..rounds.min(self.answers.len()) {
             let draft = survey.draft(
                 vectors,
@@ -125,12 +148,24 @@ impl Chooser {
         let free = ((FREE_PER_ANCHOR * anchors.len() as f32) as usize)
             .max(FIRST_PIECES.saturating_sub(anchors.len()));
         let draft = survey.draft(vectors, &evidence, &anchors, free.max(wanted).min(MAX_FREE));
-        let speakers = draft
-            .pieces
-            .speakers
-            .iter()
-            .map(|&text| survey.rows[text])
-            .collect();
+        let speaker = |(piece, &text): (usize, &usize)| {
+            let row = survey.rows[text];
+            let stand_in = || {
+                let closeness = |&other: &usize| vectors.row(other).dot(&vectors.row(row));
+                (0..self.shown)
+                    .filter(|&other| draft.piece_of_row[other] == piece)
+                    .max_by(|a, b| closeness(a).total_cmp(&closeness(b)))
+            };
+            Speaker {
+                row: (row < self.shown).then_some(row).or_else(stand_in),
+                urgency: match draft.standings.get(piece) {
+                    Some(Standing::Novel) => NOVEL_URGENCY,
+                    _ => 1.0,
+                },
+            }
+        };
+        let speakers = draft.pieces.speakers.iter().enumerate().map(speaker);
+        let speakers = speakers.collect();
         self.agenda = Some(Agenda::new(
             draft.confirmed,
             speakers,
@@ -142,7 +177,7 @@ impl Chooser {
 
     /// Walks through all pairs, for when no question is better than another.
     fn any_unasked(&mut self) -> Option<(usize, usize)> {
-        let rows = self.vectors.nrows();
+        let rows = self.shown;
         loop {
             let (row, gap) = self.leftover;
             if gap >= rows {

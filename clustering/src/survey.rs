@@ -3,6 +3,7 @@
 use ndarray::{Array2, ArrayView2, Axis};
 use rand::SeedableRng;
 use rand::rngs::ChaCha8Rng;
+use rand::seq::SliceRandom;
 
 use crate::beliefs::{Belief, heed_answers, heed_labels};
 use crate::calibration::{USUAL_SLIP, fit_prior};
@@ -10,6 +11,7 @@ use crate::evidence::Evidence;
 use crate::granularity::coarsest_fit;
 use crate::linalg::{group_centres, map_dots, nearest, normalize_rows, row};
 use crate::partition::{Bond, Partition};
+use crate::past::{self, Past, Standing};
 use crate::pieces::Pieces;
 use crate::prior::Prior;
 use crate::prototypes::{SCALE, fit_prototypes};
@@ -30,6 +32,8 @@ const GUESSED_SHRINK: f32 = 50.0;
 const MERGE_MARGIN: f32 = 0.8;
 /// Even a text that seems sure may hide a topic.
 const LEAST_DOUBT: f32 = 0.25;
+/// A text of a novel group needs a piece near it this many times as much.
+const NOVEL_DOUBT: f32 = 3.0;
 /// The odds by which an anchor stays in its piece's topic.
 const ANCHOR_ODDS: f32 = 1e7;
 
@@ -51,6 +55,7 @@ pub(crate) struct Survey {
     /// The share of wrong answers.
     pub slip: f32,
     rng: ChaCha8Rng,
+    past: Option<Past>,
 }
 
 /// The sample cut into pieces, which are grouped as far as the evidence confirms.
@@ -58,14 +63,23 @@ pub(crate) struct Draft {
     pub pieces: Pieces,
     pub confirmed: Partition,
     pub piece_of_row: Vec<usize>,
+    /// Each piece's; none without a past.
+    pub standings: Vec<Standing>,
     label_of_piece: Vec<Option<usize>>,
     regression: Regression,
 }
 
 impl Survey {
-    /// Samples the `anchors`, which are in ascending order, and the first other rows.
-    pub fn new(vectors: ArrayView2<f32>, anchors: &[usize], seed: u64) -> Self {
-        let others = (0..vectors.nrows()).filter(|row| anchors.binary_search(row).is_err());
+    /// Samples the `anchors`, which are in ascending order, and the first other rows. With a `past`,
+    /// old and new rows may stand apart, so the others are taken at random.
+    pub fn new(vectors: ArrayView2<f32>, anchors: &[usize], past: Option<Past>, seed: u64) -> Self {
+        let mut rng = ChaCha8Rng::seed_from_u64(seed);
+        let mut others: Vec<usize> = (0..vectors.nrows())
+            .filter(|row| anchors.binary_search(row).is_err())
+            .collect();
+        if past.is_some() {
+            others.shuffle(&mut rng);
+        }
         let mut rows: Vec<usize> = anchors
             .iter()
             .copied()
@@ -87,7 +101,8 @@ impl Survey {
             doubt: vec![1.0; rows.len()],
             prior: Prior::default(),
             slip: USUAL_SLIP,
-            rng: ChaCha8Rng::seed_from_u64(seed),
+            rng,
+            past,
             rows,
             text_of_row,
             sample,
@@ -110,16 +125,25 @@ impl Survey {
             .filter_map(|&row| Some((row, self.text_of_row[row]?)))
             .unzip();
         let smooth = self.neighbours.smooth(&self.seen);
+        let is_novel = |row: usize| self.past.as_ref().is_some_and(|past| past.novel[row]);
+        let doubt: Vec<f32> = (self.doubt.iter().zip(&self.rows))
+            .map(|(&doubt, &row)| doubt * if is_novel(row) { NOVEL_DOUBT } else { 1.0 })
+            .collect();
         let pieces = Pieces::cut(
             &self.seen,
             &smooth,
             &anchor_texts,
             free,
-            &self.doubt,
+            &doubt,
             &mut self.rng,
         );
         let piece_of_row = self.piece_of_rows(vectors, &pieces);
-        let testimony = Testimony::gather(evidence, &piece_of_row, &anchor_rows, pieces.len());
+        let mut testimony = Testimony::gather(evidence, &piece_of_row, &anchor_rows, pieces.len());
+        let standings = (self.past.as_ref())
+            .map_or_else(Vec::new, |past| past.standings(&piece_of_row, pieces.len()));
+        for (judged, standing) in testimony.judged.iter_mut().zip(&standings) {
+            *judged |= matches!(standing, Standing::Of(_));
+        }
 
         let subjects = match pieces.anchored {
             0 => group_centres(self.plain.view(), &pieces.of_text, pieces.len()),
@@ -133,6 +157,7 @@ impl Survey {
         );
         let mut confirmed = Partition::new(ties, &pieces, testimony.judged.clone(), self.prior);
         self.slip = testimony.slip(&confirmed).unwrap_or(self.slip);
+        past::tie(&mut confirmed, &standings);
         testimony.apply(&mut confirmed, self.slip);
         self.prior = fit_prior(&confirmed, &testimony.label_of_piece);
         confirmed.prior = self.prior;
@@ -140,6 +165,7 @@ impl Survey {
             pieces,
             confirmed,
             piece_of_row,
+            standings,
             label_of_piece: testimony.label_of_piece,
             regression,
         }

@@ -108,8 +108,6 @@ impl Testimony {
         partition.settle(Bond::Confirmed);
     }
 
-    /// A label ties its piece to its class, and parts it from each other class, by a fixed
-    /// weight however large the classes are. So a stray label can still be overruled.
     fn apply_labels(&self, partition: &mut Partition) {
         let mut classes: BTreeMap<usize, Vec<usize>> = BTreeMap::new();
         for (piece, label) in self.label_of_piece.iter().enumerate() {
@@ -117,22 +115,7 @@ impl Testimony {
                 classes.entry(*label).or_default().push(piece);
             }
         }
-        let mut group_of = partition.group_of.clone();
-        for (label, own) in &classes {
-            own.iter().for_each(|&piece| group_of[piece] = own[0]);
-            for (other_label, others) in classes.range(label..) {
-                let weight = match label == other_label {
-                    true => LABEL_JOINS / (own.len() - 1).max(1) as f32,
-                    false => -LABEL_PARTS / own.len().max(others.len()) as f32,
-                };
-                for &a in own {
-                    for &b in others.iter().filter(|&&b| label != other_label || a < b) {
-                        partition.add_said(a, b, weight);
-                    }
-                }
-            }
-        }
-        partition.assign(group_of);
+        partition.tie_classes(&classes, LABEL_JOINS, LABEL_PARTS);
     }
 }
 

@@ -11,6 +11,7 @@ use crate::evidence::Evidence;
 use crate::granularity::merge_twins;
 pub use crate::head::{LinearHead, teach};
 use crate::linalg::group_members;
+use crate::past::Past;
 use crate::pieces::USUAL_PIECES;
 use crate::survey::Survey;
 use crate::testimony::name_topics;
@@ -24,7 +25,7 @@ const PIECES_PER_TOPIC: usize = 5;
 /// The share of each topic's texts, surest first, that is taught.
 const TAUGHT_SHARE: f32 = 0.9;
 /// An anchor's teaching weight: a person has judged it.
-const ANCHOR_WEIGHT: f32 = 3.0;
+pub(crate) const ANCHOR_WEIGHT: f32 = 3.0;
 
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Options {
@@ -75,7 +76,21 @@ pub fn group(
         _ => {}
     }
     let anchors = anchor_rows(vectors, evidence);
-    let mut survey = Survey::new(vectors, &anchors, options.seed);
+    Ok(group_around(vectors, evidence, &anchors, None, options))
+}
+
+/// As [`group`], with the anchors given and perhaps an earlier model's view.
+pub(crate) fn group_around(
+    vectors: ArrayView2<f32>,
+    evidence: &Evidence,
+    anchors: &[usize],
+    past: Option<Past>,
+    options: &Options,
+) -> Grouping {
+    let texts = vectors.nrows();
+    // Old topics may have no anchors, and new ones may have none yet.
+    let least_free = past.as_ref().map_or(0, |_| USUAL_PIECES.min(texts / 5));
+    let mut survey = Survey::new(vectors, anchors, past, options.seed);
     let mut votes: Vec<Vec<usize>> = Vec::new();
     let mut beliefs = Vec::new();
     let mut found = options.num_topics.unwrap_or(0);
@@ -86,7 +101,7 @@ pub fn group(
             survey.relink();
         }
         let free = free_pieces(texts, evidence, anchors.len(), found, options);
-        let draft = survey.draft(vectors, evidence, &anchors, free);
+        let draft = survey.draft(vectors, evidence, anchors, free.max(least_free));
         let deciding = round == rounds && !votes.is_empty();
         let mut topics = survey.topics(vectors, evidence, &draft);
         if deciding {
@@ -120,7 +135,7 @@ pub fn group(
     } else {
         survey.slip
     };
-    Ok(conclude(&beliefs, evidence, &anchors, options, wrong_share))
+    conclude(&beliefs, evidence, anchors, options, wrong_share)
 }
 
 /// How many pieces to cut besides the anchors', if there seem to be `topics` topics.

@@ -8,6 +8,8 @@ use crate::Digest;
 use crate::model::{Classifier, Encoder};
 use crate::options::{Learning, Precision};
 use crate::patching::PatchJob;
+use crate::phases::PhasesJob;
+use crate::succession::UpdateJob;
 use crate::task::Benchmark;
 use crate::texts::Columns;
 
@@ -29,6 +31,10 @@ pub struct Shard {
 pub enum Job {
     /// Ends with a model's files.
     Train(TrainJob),
+    /// Ends with the next model's files.
+    Update(Box<UpdateJob>),
+    /// Ends with a report, and a folder for each phase's model.
+    Phases(PhasesJob),
     /// Reshapes the encoder by the answers so far, and ends with the sample's vectors.
     Reshape(TrainJob),
     Embed {
@@ -59,6 +65,8 @@ pub struct TrainJob {
     pub extra: Vec<Shard>,
     /// A [`Lesson`](crate::lesson::Lesson) over the sample's texts and then the extra ones.
     pub lesson: Digest,
+    /// The texts' ids as a JSON array, for those that the model keeps.
+    pub ids: Option<Digest>,
     pub answers: usize,
     pub same_answers: usize,
     /// Files that go into the model as they are.
@@ -73,6 +81,8 @@ impl Job {
     pub fn kind(&self) -> &'static str {
         match self {
             Self::Train(_) => "train",
+            Self::Update(_) => "update",
+            Self::Phases(_) => "phases",
             Self::Reshape(_) => "reshape",
             Self::Embed { .. } => "embed",
             Self::Predict { .. } => "predict",

@@ -2,6 +2,8 @@
 
 use serde::{Deserialize, Serialize};
 
+use crate::succession::{Outcome, Sequel};
+
 /// What people said.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Lesson {
@@ -14,6 +16,7 @@ pub struct Lesson {
     pub repeats: Vec<u32>,
     /// The input's texts that are not empty, repeats included.
     pub texts: u64,
+    pub sequel: Option<Sequel>,
 }
 
 impl Lesson {
@@ -31,4 +34,5 @@ pub struct Findings {
     pub topic_of_prototype: Vec<usize>,
     pub label_of_topic: Vec<Option<usize>>,
     pub wrong_share: Option<f32>,
+    pub outcome: Option<Outcome>,
 }

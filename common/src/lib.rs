@@ -13,6 +13,7 @@ pub mod patching;
 pub mod phases;
 pub mod schedule;
 pub mod store;
+pub mod succession;
 pub mod table;
 pub mod task;
 pub mod texts;

@@ -98,7 +98,40 @@ pub struct Tuning {
     pub token_budget: Option<usize>,
 }
 
+impl Tuning {
+    /// These changes, and the `earlier` ones where there is none.
+    pub fn or(&self, earlier: &Self) -> Self {
+        Self {
+            epochs: self.epochs.or(earlier.epochs),
+            batch: self.batch.or(earlier.batch),
+            learning_rate: self.learning_rate.or(earlier.learning_rate),
+            weight_decay: self.weight_decay.or(earlier.weight_decay),
+            adam_epsilon: self.adam_epsilon.or(earlier.adam_epsilon),
+            dropout: self.dropout.or(earlier.dropout),
+            token_budget: self.token_budget.or(earlier.token_budget),
+        }
+    }
+}
+
 impl Learning {
+    /// How a model that was learnt this way is updated. The baselines know no answers, so the
+    /// default recipe takes over from them.
+    pub fn continued(&self) -> Self {
+        match self.recipe {
+            Recipe::CcTop => self.clone(),
+            recipe => Self {
+                recipe: Recipe::Default,
+                frozen: !self.tunes_encoder(),
+                num_topics: None,
+                tuning: match recipe {
+                    Recipe::Default => self.tuning.clone(),
+                    _ => Tuning::default(),
+                },
+                ..self.clone()
+            },
+        }
+    }
+
     pub fn tunes_encoder(&self) -> bool {
         !self.frozen && self.recipe != Recipe::Kmeans
     }
@@ -175,7 +208,7 @@ fn topic_count(text: &str) -> Result<usize, String> {
     count.ok_or_else(|| format!("expected a whole number from 1 to {MAX_TOPICS}"))
 }
 
-fn positive(text: &str) -> Result<f64, String> {
+pub fn positive(text: &str) -> Result<f64, String> {
     let number = text
         .parse()
         .ok()

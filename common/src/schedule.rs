@@ -100,6 +100,16 @@ impl Schedule {
         }
     }
 
+    /// One of `rounds` equal parts.
+    pub fn round(self, rounds: u64) -> Self {
+        Self {
+            epochs: self.epochs / rounds as f64,
+            least_steps: self.least_steps.div_ceil(rounds),
+            most_steps: self.most_steps.div_ceil(rounds),
+            ..self
+        }
+    }
+
     pub fn steps(&self, examples: usize) -> u64 {
         let per_epoch = examples.div_ceil(self.batch) as u64;
         let least = self.least_steps.min(MOST_EPOCHS * per_epoch);

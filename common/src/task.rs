@@ -10,7 +10,9 @@ use crate::job::{Files, Shard, TrainJob};
 use crate::model::{Classifier, Encoder, HeadKind};
 use crate::options::{PairLoss, Precision};
 use crate::patching::PatchTask;
+use crate::phases::{Scoring, Summary};
 use crate::schedule::Schedule;
+use crate::succession::{Lineage, Parent};
 
 /// A task holds everything that its output depends on, so its hash names that output.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -34,6 +36,15 @@ pub enum Task {
     Train(Training),
     /// Gives a model's files.
     Describe(Box<Description>),
+    /// Gives [`VERDICTS`] on vectors that the parent's linear map has yet to see.
+    Recall {
+        parent: Parent,
+        vectors: Vec<Digest>,
+    },
+    /// Gives [`AGREEMENT`] for pairs, and [`SCORES`] for classes.
+    Score(Scoring),
+    /// Gives the files of a job of phases.
+    Summarize(Summary),
     /// Gives [`SPEED`].
     Bench(Benchmark),
     Patch(Box<PatchTask>),
@@ -45,6 +56,10 @@ pub const FINDINGS: &str = "findings";
 pub const HEAD: &str = "head";
 pub const DENSE: &str = "dense";
 pub const WEIGHTS: &str = "weights";
+pub const VERDICTS: &str = "verdicts";
+pub const SCORES: &str = "scores";
+/// How well held-out pairs are foretold, in [`SCORE_PARTS`](crate::phases::SCORE_PARTS).
+pub const AGREEMENT: &str = "agreement";
 pub const SPEED: &str = "speed";
 /// How many texts were longer than the encoder's limit.
 pub const CUT: &str = "cut";
@@ -59,6 +74,7 @@ pub struct Grouping {
     pub method: GroupingMethod,
     pub num_topics: Option<usize>,
     pub seed: u64,
+    pub lineage: Option<Lineage>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
@@ -89,22 +105,30 @@ pub enum Objective {
     Shape,
     /// Cross-entropy on cosine prototypes, towards the topics that grouping found.
     Teach { findings: Digest, head: Digest },
-    /// The paper's head on answered pairs.
-    Paper { loss: PairLoss, outputs: usize },
+    /// The paper's head on answered pairs: a new one, unless there is a `head` to go on from.
+    Paper {
+        loss: PairLoss,
+        outputs: usize,
+        head: Option<Digest>,
+    },
     /// The paper's head on labelled texts.
     Supervised,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Description {
+    /// The model's.
+    pub id: Digest,
     pub job: TrainJob,
     pub encoder: Encoder,
-    /// The sample's vectors, before any linear map of the encoder's.
+    /// Before any linear map of the encoder's: the sample's, and in an update the extra texts' too.
     pub vectors: Vec<Digest>,
     pub cut: u64,
-    pub head_kind: HeadKind,
+    /// `None` for the parent's head, kept as it is.
+    pub head_kind: Option<HeadKind>,
     pub head: Digest,
     pub findings: Option<Digest>,
+    pub lineage: Option<Lineage>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -149,6 +173,9 @@ impl Task {
             Self::Group(_) => "group",
             Self::Train(_) => "train",
             Self::Describe(_) => "describe",
+            Self::Recall { .. } => "recall",
+            Self::Score(_) => "score",
+            Self::Summarize(_) => "summarize",
             Self::Bench(_) => "bench",
             Self::Patch(_) => "patch",
         }

@@ -1,6 +1,6 @@
 //! TEXTS: a stream of rows, and the corpus of distinct texts that learning sees.
 
-use std::collections::HashMap;
+use std::collections::{BTreeSet, HashMap};
 use std::path::PathBuf;
 
 use clap::Args;
@@ -128,6 +128,19 @@ impl Source {
         Ok(())
     }
 
+    /// Whether every file has this column.
+    pub fn has_column(&self, name: &str) -> bool {
+        let text = self.columns.text.first().map_or("text", String::as_str);
+        let has = |path: &PathBuf| {
+            // A pipe can be read only once.
+            let table = path
+                .is_file()
+                .then(|| Table::open(path, self.encoding, &[text]));
+            matches!(table, Some(Ok(table)) if matches!(table.find(name), Ok(Some(_))))
+        };
+        !self.files.is_empty() && self.files.iter().all(has)
+    }
+
     pub fn name(&self) -> String {
         let names: Vec<String> = self
             .files
@@ -158,6 +171,11 @@ pub struct Text {
     pub repeats: u32,
 }
 
+/// Differs from the hash of any tidy text.
+pub fn id_hash(id: &str) -> Digest {
+    Digest::of(format!(" id {id}"))
+}
+
 /// What an id refers to.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Referent {
@@ -171,6 +189,8 @@ pub struct Corpus {
     pub texts: Vec<Text>,
     pub rows: u64,
     pub empty_rows: u64,
+    /// See [`Model::forgotten`](crate::model::Model::forgotten). A forgotten id refers to an empty text.
+    pub forgotten: BTreeSet<Digest>,
     by_hash: HashMap<Digest, usize>,
     by_id: HashMap<String, Referent>,
 }
@@ -227,7 +247,39 @@ impl Corpus {
     }
 
     pub fn by_id(&self, id: &str) -> Option<Referent> {
-        self.by_id.get(id).copied()
+        let forgotten = || self.forgotten.contains(&id_hash(id));
+        (self.by_id.get(id).copied()).or_else(|| forgotten().then_some(Referent::EmptyText))
+    }
+
+    /// Lets the ids of interned texts refer to them, where no row has that id.
+    pub fn adopt_ids(&mut self) {
+        let mut adopted = HashMap::new();
+        let interned = self.texts.iter().enumerate();
+        for (index, text) in interned.filter(|(_, text)| text.repeats == 0 && !text.id.is_empty()) {
+            adopted
+                .entry(text.id.clone())
+                .and_modify(|referent| *referent = Referent::SeveralTexts)
+                .or_insert(Referent::Text(index));
+        }
+        adopted.extend(self.by_id.drain());
+        self.by_id = adopted;
+    }
+
+    /// Every id that refers to one text, in no order.
+    pub fn ids(&self) -> impl Iterator<Item = (&str, usize)> {
+        self.by_id
+            .iter()
+            .filter_map(|(id, referent)| match referent {
+                Referent::Text(index) => Some((id.as_str(), *index)),
+                _ => None,
+            })
+    }
+
+    /// Takes a text out of the rows. Its index stays valid.
+    pub fn withdraw(&mut self, index: usize) {
+        let text = &mut self.texts[index];
+        self.rows -= u64::from(std::mem::take(&mut text.repeats));
+        text.label = None;
     }
 
     /// Up to `limit` of the input's texts, in hash order: uniform, and the same however the rows are sorted.

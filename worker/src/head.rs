@@ -12,6 +12,9 @@ use crate::tensors::{Named, to_array, unit};
 /// A logit for one unit of cosine, unless a linear map has chosen its own.
 pub const COSINE_SCALE: f32 = 16.0;
 
+/// Bounds the logits that are held at once.
+const TEXTS_AT_ONCE: i64 = 4096;
+
 const PROTOTYPES: [&str; 1] = ["prototypes"];
 const PERCEPTRON: [&str; 4] = [
     "hidden.weight",
@@ -127,14 +130,27 @@ impl Head {
     }
 
     pub fn predict(&self, vectors: &Tensor, topics: &model::Head) -> Result<Vec<Prediction>> {
+        let rows = &topics.topic_of_row;
         ensure!(
-            self.rows() == topics.topic_of_row.len() && self.rows() > 0,
+            self.rows() == rows.len() && rows.iter().any(|id| !topics.retired.contains(id)),
             "the model's head does not match its topics"
         );
-        Ok(to_array(&self.logits(vectors, 0.0))
-            .outer_iter()
-            .map(|logits| prediction(logits, topics))
-            .collect())
+        Ok(self.each(vectors, |logits| prediction(logits, topics)))
+    }
+
+    /// Each vector's best row, with its logit.
+    pub fn best_rows(&self, vectors: &Tensor) -> Vec<(usize, f32)> {
+        self.each(vectors, |logits| {
+            best_row(logits.iter().copied().enumerate()).expect("a head has rows")
+        })
+    }
+
+    fn each<T>(&self, vectors: &Tensor, read: impl Fn(ArrayView1<f32>) -> T) -> Vec<T> {
+        let mut results = Vec::new();
+        for part in vectors.split(TEXTS_AT_ONCE, 0) {
+            results.extend(to_array(&self.logits(&part, 0.0)).outer_iter().map(&read));
+        }
+        results
     }
 }
 
@@ -147,16 +163,24 @@ pub fn best_row(logits: impl IntoIterator<Item = (usize, f32)>) -> Option<(usize
 
 fn prediction(logits: ArrayView1<f32>, head: &model::Head) -> Prediction {
     let rows = || logits.iter().copied().enumerate();
-    let (best, top) = best_row(rows()).expect("a head has rows");
-    let topic = head.topic_of_row[best];
-    let is_own = |&(row, _): &(usize, f32)| head.topic_of_row[row] == topic;
-    let odds = |(_, logit): (usize, f32)| (logit - top).exp();
+    let topic_of = |row: usize| head.topic_of_row[row];
+    let live = || rows().filter(|&(row, _)| !head.retired.contains(&topic_of(row)));
+    let (best, fit) = best_row(live()).expect("a head has a topic");
+    let (_, top) = best_row(rows()).expect("a head has rows");
+    let topic = topic_of(best);
+    let is_own = |&(row, _): &(usize, f32)| topic_of(row) == topic;
+    let (temperature, no_topic) = (head.calibration.as_ref())
+        .map_or((1.0, f32::NEG_INFINITY), |by| {
+            (by.temperature, by.no_topic_logit)
+        });
+    let odds = |logit: f32| ((logit - top) / temperature).exp();
+    let own: f32 = rows().filter(is_own).map(|(_, logit)| odds(logit)).sum();
+    let all: f32 = rows().map(|(_, logit)| odds(logit)).sum();
     Prediction {
         topic,
-        confidence: rows().filter(is_own).map(odds).sum::<f32>() / rows().map(odds).sum::<f32>(),
-        unknown: top < head.unknown_below,
-        second_topic: best_row(rows().filter(|row| !is_own(row)))
-            .map(|(row, _)| head.topic_of_row[row]),
+        confidence: own / (all + odds(no_topic)),
+        unknown: fit < head.unknown_below || fit < top,
+        second_topic: best_row(live().filter(|row| !is_own(row))).map(|(row, _)| topic_of(row)),
     }
 }
 
@@ -170,6 +194,9 @@ mod tests {
             kind: HeadKind::Prototypes,
             topic_of_row: vec![7, 7, 2, 5],
             unknown_below: 1.5,
+            retired: Vec::new(),
+            pinned_rows: 0,
+            calibration: None,
         };
         let found = prediction(
             ndarray::arr1(&[4.0f32, 3.0, 1.0, 2.0])

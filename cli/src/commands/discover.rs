@@ -1,8 +1,188 @@
-use anyhow::{Result, bail};
+use std::collections::HashMap;
+use std::path::PathBuf;
+
+use anyhow::Result;
+use cctop_clustering::novelty::{Acquaintance, Group, novel_groups};
+use cctop_clustering::phrases::distinctive_phrases;
+use cctop_common::error::excerpt;
+use cctop_common::job::Job;
+use cctop_common::model::{EXAMPLE_CHARACTERS, Encoder, Model};
+use cctop_common::options::{Recipe, positive};
+use cctop_common::texts::{Corpus, Source};
+use serde::Serialize;
+use serde_json::json;
+
+use crate::encoders::load_model;
+use crate::heritage::Heritage;
+use crate::local::Hardware;
+use crate::material::{self, Material};
+use crate::output::{print, print_json};
+use crate::parcel::Parcel;
+use crate::session::Session;
+
+const SOMETHING_IS_NEW: i32 = 3;
+const PHRASES: usize = 5;
+const EXAMPLES: usize = 5;
+const LINE_WIDTH: usize = 100;
 
 #[derive(clap::Args)]
-pub struct Args {}
+#[command(mut_arg("label_column", |column| column.hide(true)))]
+pub struct Args {
+    model: PathBuf,
+    /// Exit with 3 if any group is found
+    #[arg(long)]
+    fail_on_new: bool,
+    /// The score that a group needs [default: one that ordinary texts seldom reach; 10 among 5,000]
+    #[arg(long, value_name = "X", value_parser = positive)]
+    min_score: Option<f64>,
+    /// Print the groups, with the ids of their texts, as one JSON object
+    #[arg(long)]
+    json: bool,
+    #[command(flatten)]
+    source: Source,
+    #[command(flatten)]
+    hardware: Hardware,
+}
 
-pub fn run(_: Args) -> Result<()> {
-    bail!("this command is not built yet")
+#[derive(Serialize)]
+struct Finding<'a> {
+    score: f64,
+    size: u64,
+    phrases: Vec<String>,
+    examples: Vec<String>,
+    nearest_topic_id: Option<u32>,
+    nearest_topic_name: Option<&'a str>,
+    ids: Vec<&'a str>,
+}
+
+pub fn run(mut args: Args) -> Result<()> {
+    let mut parcel = Parcel::new()?;
+    let (model, classifier) = load_model(&args.model, &mut parcel)?;
+    args.source.recall(&model.columns);
+    args.source.columns.label = None;
+    let mut corpus = Corpus::read(&args.source)?;
+    material::announce(&corpus);
+    let distinct = corpus.texts.len();
+    let heritage = Heritage::read(&args.model, &model, &mut corpus)?;
+    let mut material = Material::choose(&corpus, &[], Recipe::Default);
+    if material.sampled < distinct {
+        eprintln!(
+            "Looking at a sample of {} texts. Pass fewer at a time to find smaller groups.",
+            material.sampled
+        );
+    }
+    material.add(heritage.landmarks());
+
+    // Unlike the model's linear map, the encoder has kept the differences that no answer was about.
+    let encoder = Encoder {
+        dense: None,
+        ..classifier.encoder
+    };
+    let (learning, width) = (&model.origin.learning, encoder.architecture.width);
+    let job = Job::Embed {
+        shards: material
+            .job(&corpus, &encoder, learning, &mut parcel)?
+            .shards(),
+        encoder,
+        precision: learning.precision,
+    };
+    let mut session = Session::start(&args.hardware)?;
+    let outputs = session.run(&job, &parcel)?;
+    let vectors = material::unit_vectors(&mut session, &outputs, width)?;
+    drop(session);
+
+    let rows = heritage.acquaintance(&material.texts);
+    let groups = novel_groups(
+        vectors.view(),
+        &rows,
+        args.min_score.map(|score| score as f32),
+    );
+    let findings = describe(&groups, &material, &corpus, &model);
+    let unseen = rows.iter().filter(|&&row| row == Acquaintance::New).count();
+    if args.json {
+        print_json(&json!({"model": model.id, "texts": unseen, "groups": findings}))?;
+    } else {
+        show(&findings)?;
+    }
+    match findings.len() {
+        0 => eprintln!("Nothing new among the {unseen} texts that the model does not hold."),
+        count => eprintln!(
+            "{count} groups fit no topic. Ask about them with: cctop ask TEXTS --model {} --pairs PAIRS",
+            args.model.display()
+        ),
+    }
+    if args.fail_on_new && !findings.is_empty() {
+        std::process::exit(SOMETHING_IS_NEW);
+    }
+    Ok(())
+}
+
+fn describe<'a>(
+    groups: &[Group],
+    material: &Material,
+    corpus: &'a Corpus,
+    model: &'a Model,
+) -> Vec<Finding<'a>> {
+    let text = |row: usize| &corpus.texts[material.texts[row]];
+    let mut group_of_row = vec![groups.len(); material.texts.len()];
+    for (number, group) in groups.iter().enumerate() {
+        group
+            .rows
+            .iter()
+            .for_each(|&row| group_of_row[row] = number);
+    }
+    let texts = Vec::from_iter((0..group_of_row.len()).map(|row| text(row).text.clone()));
+    let phrases = distinctive_phrases(&texts, &group_of_row, groups.len() + 1, PHRASES);
+    let mut repeats: HashMap<usize, Vec<&str>> = HashMap::new();
+    for (id, index) in corpus
+        .ids()
+        .filter(|&(id, index)| id != corpus.texts[index].id)
+    {
+        repeats.entry(index).or_default().push(id);
+    }
+    repeats.values_mut().for_each(|ids| ids.sort_unstable());
+
+    let finding = |(group, phrases): (&Group, _)| {
+        let nearest = (group.nearest_topic).and_then(|id| model.topic(model.resolve(id as u32)?));
+        let ids = |&row: &usize| {
+            let others = repeats.get(&material.texts[row]).into_iter().flatten();
+            std::iter::once(text(row).id.as_str()).chain(others.copied())
+        };
+        Finding {
+            score: (f64::from(group.score) * 10.0).round() / 10.0,
+            size: group
+                .rows
+                .iter()
+                .map(|&row| u64::from(text(row).repeats))
+                .sum(),
+            phrases,
+            examples: (group.rows.iter().take(EXAMPLES))
+                .map(|&row| excerpt(&text(row).text, EXAMPLE_CHARACTERS))
+                .collect(),
+            nearest_topic_id: nearest.map(|topic| topic.id),
+            nearest_topic_name: nearest.map(|topic| topic.name.as_str()),
+            ids: group.rows.iter().flat_map(ids).collect(),
+        }
+    };
+    groups.iter().zip(phrases).map(finding).collect()
+}
+
+fn show(findings: &[Finding]) -> Result<()> {
+    for (rank, finding) in (1..).zip(findings) {
+        let near = finding.nearest_topic_id.zip(finding.nearest_topic_name);
+        print(&format!(
+            "{rank:>4}  {}  ({} texts, score {:.1}{})",
+            excerpt(&finding.phrases.join(", "), LINE_WIDTH),
+            finding.size,
+            finding.score,
+            near.map_or(String::new(), |(id, name)| format!(
+                "; nearest topic {id}: {}",
+                excerpt(name, 40)
+            ))
+        ))?;
+        for example in &finding.examples {
+            print(&format!("        {}", excerpt(example, LINE_WIDTH)))?;
+        }
+    }
+    Ok(())
 }

@@ -1,8 +1,134 @@
-use anyhow::{Result, bail};
+use std::collections::{HashMap, HashSet};
+use std::fs;
+use std::path::{Path, PathBuf};
+
+use anyhow::Result;
+use cctop_common::Digest;
+use cctop_common::model::{
+    Edit, EncoderFolder, FORMAT_VERSION, HEAD_FILE, Model, TOPICS_FILE, Topic,
+};
+use cctop_common::texts::Corpus;
+use serde_json::json;
+
+use crate::heritage::Heritage;
+use crate::labels::plain;
+use crate::output::{OutputModel, print_json};
 
 #[derive(clap::Args)]
-pub struct Args {}
+pub struct Args {
+    model: PathBuf,
+    /// The folder to write the copy to
+    #[arg(short, long, value_name = "DIR")]
+    output: PathBuf,
+    /// Replace an existing model, once the copy is complete
+    #[arg(long)]
+    force: bool,
+    /// Print the result as one JSON object
+    #[arg(long)]
+    json: bool,
+}
 
-pub fn run(_: Args) -> Result<()> {
-    bail!("this command is not built yet")
+pub fn run(args: Args) -> Result<()> {
+    let model = Model::read(&args.model)?;
+    let folder = EncoderFolder::read(&args.model, &args.model.display().to_string())?;
+    let output = OutputModel::apart_from(&args.model, &args.output, args.force)?;
+    let model = without_texts(model, &args.model)?;
+    let write = |copy: &Path| {
+        // Only what a model is known to need is copied, whatever else lies in its folder.
+        let (stored, small) = folder.encoder.folder();
+        let path = |name: &str| {
+            let path = copy.join(name);
+            fs::create_dir_all(path.parent().unwrap_or(copy)).map(|()| path)
+        };
+        let sources: HashMap<Digest, PathBuf> = folder.blobs.into_iter().collect();
+        for (name, blob) in stored {
+            match name.ends_with("config.json") {
+                true => write_settings(
+                    &path(&name)?,
+                    serde_json::from_slice(&fs::read(&sources[&blob])?)?,
+                )?,
+                false => drop(fs::copy(&sources[&blob], path(&name)?)?),
+            }
+        }
+        for (name, settings) in small {
+            write_settings(&path(&name)?, settings)?;
+        }
+        fs::copy(args.model.join(HEAD_FILE), path(HEAD_FILE)?)?;
+        Ok(fs::write(path(TOPICS_FILE)?, model.to_file())?)
+    };
+    output.produce_unless(|there| there == model, || Ok(write))?;
+    eprintln!(
+        "`{}` predicts as the model does and holds no texts. Topic names come from their words, so read them before sharing it.",
+        args.output.display()
+    );
+    if args.json {
+        let path = args.output.display().to_string();
+        print_json(&json!({"model": path, "id": model.id, "topics": model.topics.len()}))?;
+    }
+    Ok(())
+}
+
+/// transformers notes where it loaded a model from, which may be a person's home folder.
+fn write_settings(path: &Path, mut settings: serde_json::Value) -> Result<()> {
+    if let Some(keys) = settings.as_object_mut() {
+        keys.retain(|key, _| !key.ends_with("name_or_path") && !key.ends_with("_file"));
+    }
+    Ok(fs::write(
+        path,
+        serde_json::to_string_pretty(&settings)? + "\n",
+    )?)
+}
+
+fn without_texts(mut model: Model, folder: &Path) -> Result<Model> {
+    if model.origin.exported {
+        return Ok(model);
+    }
+    let mut corpus = Corpus::default();
+    let heritage = Heritage::read(folder, &model, &mut corpus)?;
+    let people = heritage.answers.iter().map(|pair| pair.by.as_str());
+    let private: HashSet<String> = (corpus.texts.iter().map(|text| text.text.as_str()))
+        .chain(people.flat_map(|name| name.split_whitespace().chain([name])))
+        .map(plain)
+        .collect();
+    // A name that cctop made of phrases may spell out a whole short text, or the name of someone who answered.
+    let chosen: Vec<String> = (model.edits.iter().flat_map(|edits| &edits.log))
+        .filter_map(|edit| match edit {
+            Edit::Rename { name, .. } => Some(name.clone()),
+            _ => None,
+        })
+        .chain(model.topics.iter().flat_map(|topic| topic.labels.clone()))
+        .collect();
+    let safe_name = |name: &mut String, id: u32| {
+        if !chosen.contains(name)
+            && name
+                .split(", ")
+                .any(|phrase| private.contains(&plain(phrase)))
+        {
+            *name = format!("topic {id}");
+        }
+    };
+    for topic in &mut model.topics {
+        safe_name(&mut topic.name, topic.id);
+        *topic = Topic {
+            id: topic.id,
+            name: std::mem::take(&mut topic.name),
+            size: topic.size,
+            split_from: topic.split_from,
+            ..Topic::default()
+        };
+    }
+    for former in &mut model.former_topics {
+        former.name = format!("topic {}", former.id);
+    }
+    let encoder = Path::new(&model.origin.encoder);
+    if let Some(name) = encoder
+        .file_name()
+        .filter(|_| encoder.components().count() > 2)
+    {
+        model.origin.encoder = name.to_string_lossy().into();
+    }
+    (model.edits, model.forgotten) = Default::default();
+    model.origin.exported = true;
+    model.format_version = FORMAT_VERSION;
+    Ok(model)
 }

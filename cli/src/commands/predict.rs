@@ -1,7 +1,11 @@
-use std::path::PathBuf;
+use std::collections::BTreeMap;
+use std::io::Write;
+use std::path::{Path, PathBuf};
 
 use anyhow::Result;
 use cctop_common::InputError;
+use cctop_common::model::Prediction;
+use cctop_common::options::share;
 use cctop_common::table::{Cell, Column, TableWriter, same_name};
 use cctop_common::texts::Source;
 use serde_json::json;
@@ -9,7 +13,7 @@ use serde_json::json;
 use crate::encoders::load_model;
 use crate::output::{FileArgs, print_json};
 use crate::parcel::Parcel;
-use crate::predictions::{Inference, Rows};
+use crate::predictions::{Inference, Rows, Stub};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -17,6 +21,9 @@ pub struct Args {
     /// Columns of TEXTS to copy into the predictions
     #[arg(long, value_name = "COLUMNS", value_delimiter = ',')]
     keep: Vec<String>,
+    /// Call a text unknown if it fits worse than all but this share of the training texts [default: 0.01]
+    #[arg(long, value_name = "SHARE", value_parser = share)]
+    strictness: Option<f64>,
     #[command(flatten)]
     source: Source,
     #[command(flatten)]
@@ -26,10 +33,22 @@ pub struct Args {
 }
 
 pub fn run(mut args: Args) -> Result<()> {
-    let columns = columns(&args.keep)?;
+    columns(&args.keep)?;
     let output = args.file.open(&args.source.files)?;
     let mut parcel = Parcel::new()?;
-    let (model, classifier) = load_model(&args.model, &mut parcel)?;
+    let (model, mut classifier) = load_model(&args.model, &mut parcel)?;
+    if let Some(share) = args.strictness {
+        let calibration = model.head.calibration.as_ref().ok_or_else(|| {
+            InputError::new(
+                format!("`{}` is too old for --strictness", args.model.display()),
+                "update it with a new answer, or train it again",
+            )
+        })?;
+        classifier.head.unknown_below = match share {
+            0.0 => f32::MIN,
+            _ => calibration.threshold(share),
+        };
+    }
     args.source.recall(&model.columns);
     let rows = Rows::read(&args.source, &args.keep, &mut parcel)?;
     let job = args.inference.job(&classifier, &rows.shards);
@@ -39,38 +58,14 @@ pub fn run(mut args: Args) -> Result<()> {
         || {
             let mut predictions = args.inference.predict(&job, &parcel)?;
             rows.announce(&predictions.outputs, classifier.encoder.max_tokens);
-            let (rows, model, name) = (&rows, &model, &output.name);
+            let (rows, model, name, keep) = (&rows, &model, &output.name, &args.keep);
+            let names = model
+                .topics
+                .iter()
+                .map(|topic| (topic.id, topic.name.clone()));
             Ok(move |out| {
-                let mut table = TableWriter::new(out, name, columns)?;
-                for row in rows.stubs()? {
-                    let row = row?;
-                    let mut cells = vec![Cell::Text(&row.id)];
-                    if row.has_text {
-                        let found = predictions.take()?;
-                        cells.extend([
-                            Cell::Integer(found.topic.into()),
-                            model
-                                .topic(found.topic)
-                                .map_or(Cell::Blank, |topic| Cell::Text(&topic.name)),
-                            Cell::Number((f64::from(found.confidence) * 1e4).round() / 1e4),
-                            Cell::Flag(found.unknown),
-                            found
-                                .second_topic
-                                .map_or(Cell::Blank, |topic| Cell::Integer(topic.into())),
-                        ]);
-                    } else {
-                        cells.extend([
-                            Cell::Blank,
-                            Cell::Blank,
-                            Cell::Blank,
-                            Cell::Flag(true),
-                            Cell::Blank,
-                        ]);
-                    }
-                    cells.extend(row.kept.iter().map(|cell| Cell::Text(cell)));
-                    table.write(&cells)?;
-                }
-                table.finish()
+                let next = || predictions.take();
+                write_table(out, name, &names.collect(), keep, rows.stubs()?, next)
             })
         },
     )?;
@@ -80,6 +75,47 @@ pub fn run(mut args: Args) -> Result<()> {
         )?;
     }
     Ok(())
+}
+
+/// Writes the file `name`. `next` gives the prediction of each row that has a text.
+pub fn write_table(
+    out: impl Write + Send + 'static,
+    name: &Path,
+    topic_names: &BTreeMap<u32, String>,
+    keep: &[String],
+    rows: impl Iterator<Item = Result<Stub>>,
+    mut next: impl FnMut() -> Result<Prediction>,
+) -> Result<()> {
+    let mut table = TableWriter::new(out, name, columns(keep)?)?;
+    for row in rows {
+        let row = row?;
+        let mut cells = vec![Cell::Text(&row.id)];
+        if row.has_text {
+            let found = next()?;
+            cells.extend([
+                Cell::Integer(found.topic.into()),
+                topic_names
+                    .get(&found.topic)
+                    .map_or(Cell::Blank, |name| Cell::Text(name)),
+                Cell::Number((f64::from(found.confidence) * 1e4).round() / 1e4),
+                Cell::Flag(found.unknown),
+                found
+                    .second_topic
+                    .map_or(Cell::Blank, |topic| Cell::Integer(topic.into())),
+            ]);
+        } else {
+            cells.extend([
+                Cell::Blank,
+                Cell::Blank,
+                Cell::Blank,
+                Cell::Flag(true),
+                Cell::Blank,
+            ]);
+        }
+        cells.extend(row.kept.iter().map(|cell| Cell::Text(cell)));
+        table.write(&cells)?;
+    }
+    table.finish()
 }
 
 fn columns(keep: &[String]) -> Result<Vec<Column>, InputError> {

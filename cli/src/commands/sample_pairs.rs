@@ -84,7 +84,7 @@ pub fn run(mut args: Args) -> Result<()> {
 }
 
 /// Both ends are uniform and with replacement, but never one text. `wrong` changes only the answers.
-fn draw(labelled: &[(usize, usize)], wrong: f64, seed: u64) -> impl Iterator<Item = Pair> {
+pub fn draw(labelled: &[(usize, usize)], wrong: f64, seed: u64) -> impl Iterator<Item = Pair> {
     let mut rng = ChaCha8Rng::seed_from_u64(seed);
     std::iter::repeat_with(move || {
         let first = rng.random_range(0..labelled.len());

@@ -4,13 +4,14 @@ use std::path::{Path, PathBuf};
 use anyhow::Result;
 use cctop_common::InputError;
 use cctop_common::job::{Files, Job, TrainJob};
-use cctop_common::model::{Model, Pooling, TOPICS_FILE};
+use cctop_common::model::{Encoder, Model, Pooling, REMEMBERED_TEXTS, TOPICS_FILE};
 use cctop_common::options::{Learning, MAX_TOPICS, Recipe};
 use cctop_common::texts::{Corpus, Source};
 use serde_json::json;
 
 use crate::encoders::EncoderArgs;
 use crate::estimate;
+use crate::heritage;
 use crate::local::Hardware;
 use crate::material::{self, Material};
 use crate::output::{OutputModel, print_json};
@@ -46,37 +47,23 @@ pub struct Args {
 }
 
 pub fn run(mut args: Args) -> Result<()> {
-    let (has_pairs, has_labels) = (!args.pairs.is_empty(), args.source.columns.label.is_some());
-    args.learning.check(has_pairs, has_labels)?;
-    if args.learning.tunes_encoder() && !has_pairs && !has_labels {
-        eprintln!(
-            "With no answers or labels to tune on, this is a first map on the frozen encoder."
-        );
-        args.learning.frozen = true;
-    }
+    let has_labels = args.source.columns.label.is_some();
+    settle(&mut args.learning, !args.pairs.is_empty(), has_labels)?;
     let learning = &args.learning;
     let output = OutputModel::open(&args.output, args.force)?;
     let mut corpus = Corpus::read(&args.source)?;
     material::announce(&corpus);
     let answers = material::read_answers(&args.pairs, &args.source, &mut corpus)?;
+    heritage::warn_of_edits(&corpus, &answers);
     let material = Material::choose(&corpus, &answers, learning.recipe);
-    check(&args, &material)?;
+    check(&args.pairs, &args.source, learning, &material)?;
 
     let mut parcel = Parcel::new()?;
-    let mut encoder = args
-        .encoder
-        .load_to_learn(learning.default_max_tokens(), &mut parcel)?;
-    match learning.recipe {
-        Recipe::Default => {}
-        Recipe::Kmeans => encoder.pooling = Pooling::Mean,
-        Recipe::CcTop | Recipe::Supervised => {
-            (encoder.pooling, encoder.normalize) = (Pooling::Cls, false)
-        }
-    }
+    let encoder = encoder(&args.encoder, learning, &mut parcel)?;
     let train_job = TrainJob {
         encoder_source: args.encoder.encoder.clone(),
         columns: args.source.columns.clone(),
-        records: material::records(&corpus, &answers, &mut parcel)?,
+        records: material::records(&corpus, &answers, &material::labels(&corpus), &mut parcel)?,
         ..material.job(&corpus, &encoder, learning, &mut parcel)?
     };
     let job = Job::Train(train_job.clone());
@@ -104,16 +91,50 @@ pub fn run(mut args: Args) -> Result<()> {
     report(&Model::read(&args.output)?, &args.output, args.json)
 }
 
+/// Checks the flags against each other, and freezes an encoder that has nothing to be tuned on.
+pub fn settle(
+    learning: &mut Learning,
+    has_pairs: bool,
+    has_labels: bool,
+) -> Result<(), InputError> {
+    learning.check(has_pairs, has_labels)?;
+    if learning.tunes_encoder() && !has_pairs && !has_labels {
+        eprintln!(
+            "With no answers or labels to tune on, this is a first map on the frozen encoder."
+        );
+        learning.frozen = true;
+    }
+    Ok(())
+}
+
+/// The encoder, pooled as the recipe has it.
+pub fn encoder(args: &EncoderArgs, learning: &Learning, parcel: &mut Parcel) -> Result<Encoder> {
+    let mut encoder = args.load_to_learn(learning.default_max_tokens(), parcel)?;
+    match learning.recipe {
+        Recipe::Default => {}
+        Recipe::Kmeans => encoder.pooling = Pooling::Mean,
+        Recipe::CcTop | Recipe::Supervised => {
+            (encoder.pooling, encoder.normalize) = (Pooling::Cls, false)
+        }
+    }
+    Ok(encoder)
+}
+
 /// Refuses what cannot be learnt from, before any work starts.
-fn check(args: &Args, material: &Material) -> Result<(), InputError> {
-    let (lesson, learning) = (&material.lesson, &args.learning);
+pub fn check(
+    pairs: &[PathBuf],
+    source: &Source,
+    learning: &Learning,
+    material: &Material,
+) -> Result<(), InputError> {
+    let lesson = &material.lesson;
     let same = lesson.same_answers();
     let (answers, labels, texts) = (
         lesson.answers.len(),
         lesson.label_names.len(),
         material.texts.len(),
     );
-    if let ([first, ..], 0) = (&args.pairs[..], answers) {
+    if let ([first, ..], 0) = (pairs, answers) {
         let hint = "fill in the `same` column, or leave --pairs out for a first map";
         return Err(InputError::new(
             format!("`{}` has no answer to train on", first.display()),
@@ -127,7 +148,7 @@ fn check(args: &Args, material: &Material) -> Result<(), InputError> {
             "the cc-top recipe needs answers of both kinds",
         ));
     }
-    if let Some(column) = &args.source.columns.label {
+    if let Some(column) = &source.columns.label {
         let least = if learning.recipe == Recipe::Supervised {
             2
         } else {
@@ -159,12 +180,7 @@ fn check(args: &Args, material: &Material) -> Result<(), InputError> {
             "warning: no answer says \"{missing}\", so little shows where a topic ends; `cctop ask` chooses questions that do."
         );
     }
-    if material.left_out > 0 {
-        eprintln!(
-            "warning: learning holds {texts} texts at most, which leaves out {} answers and labels.",
-            material.left_out
-        );
-    }
+    material.warn_of_overflow();
     Ok(())
 }
 
@@ -197,6 +213,9 @@ fn report(model: &Model, path: &Path, as_json: bool) -> Result<()> {
     {
         eprintln!("About {:.1}% of the answers seem wrong.", 100.0 * share);
     }
+    eprintln!(
+        "The model holds the answered texts, and up to {REMEMBERED_TEXTS} others for its updates; `cctop export` writes a copy that holds none."
+    );
     eprintln!(
         "The model has {topics} topics. See them with: cctop topics list {}",
         path.display()

@@ -1,12 +1,20 @@
 //! A model's folder: a sentence-transformers model, with a head and its topics beside it.
 
 mod architecture;
+mod edits;
 mod encoder;
+mod lineage;
+mod records;
 mod topics;
 
 pub use architecture::{Architecture, Family};
+pub use edits::{Edit, Edits};
 pub use encoder::{Encoder, EncoderFolder, OPTIONAL_FILES, Pooling, REQUIRED_FILES};
-pub use topics::{Classifier, FORMAT_VERSION, Head, HeadKind, Model, Origin, Prediction, Topic};
+pub use lineage::{Changes, Flow, FormerTopic, Merger, Split};
+pub use records::record;
+pub use topics::{
+    Calibration, Classifier, FORMAT_VERSION, Head, HeadKind, Model, Origin, Prediction, Topic,
+};
 
 pub const DEFAULT_ENCODER: &str = "sentence-transformers/all-MiniLM-L6-v2";
 pub const DEFAULT_MAX_TOKENS: usize = 128;
@@ -15,3 +23,10 @@ pub const TOPICS_FILE: &str = "topics.json";
 pub const HEAD_FILE: &str = "head.safetensors";
 pub const ANSWERS_FILE: &str = "answers.jsonl.gz";
 pub const LABELS_FILE: &str = "labels.jsonl.gz";
+pub const CORRECTIONS_FILE: &str = "corrections.jsonl.gz";
+pub const SAMPLE_FILE: &str = "sample.jsonl.gz";
+
+/// The most texts that a model keeps of its topics, beside those that people judged.
+pub const REMEMBERED_TEXTS: usize = 10_000;
+/// A topic's examples are cut at this length.
+pub const EXAMPLE_CHARACTERS: usize = 300;

@@ -1,15 +1,16 @@
 //! `topics.json`: a model's topics, how its head leads to them, and how it was made.
 
+use std::collections::BTreeSet;
 use std::path::Path;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Encoder, TOPICS_FILE};
+use super::{Changes, Edits, Encoder, FormerTopic, TOPICS_FILE};
 use crate::options::Learning;
 use crate::texts::Columns;
 use crate::{Digest, InputError};
 
-pub const FORMAT_VERSION: u64 = 1;
+pub const FORMAT_VERSION: u64 = 2;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Model {
@@ -20,9 +21,17 @@ pub struct Model {
     pub head: Head,
     pub columns: Columns,
     pub origin: Origin,
+    #[serde(default)]
+    pub former_topics: Vec<FormerTopic>,
+    /// Only an update has them.
+    pub changes: Option<Changes>,
+    pub edits: Option<Edits>,
+    /// Hashes of the texts and ids that must never be learnt from again.
+    #[serde(default)]
+    pub forgotten: BTreeSet<Digest>,
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Topic {
     pub id: u32,
     pub name: String,
@@ -30,6 +39,10 @@ pub struct Topic {
     pub size: u64,
     pub phrases: Vec<String>,
     pub examples: Vec<String>,
+    pub split_from: Option<u32>,
+    /// The labels that stand for it.
+    #[serde(default)]
+    pub labels: Vec<String>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -39,6 +52,37 @@ pub struct Head {
     pub topic_of_row: Vec<u32>,
     /// A text whose best logit is lower fits no topic.
     pub unknown_below: f32,
+    /// A text that is nearest to one of these topics is unknown, and gets the nearest other.
+    #[serde(default)]
+    pub retired: Vec<u32>,
+    /// This many rows, the last, each win one corrected text.
+    #[serde(default)]
+    pub pinned_rows: usize,
+    /// A model of format version 1 has none, and its confidence is the bare softmax.
+    pub calibration: Option<Calibration>,
+}
+
+/// Confidence is a softmax over the head's logits and one more, which stands for no topic.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Calibration {
+    /// Divides every logit.
+    pub temperature: f32,
+    pub no_topic_logit: f32,
+    /// The training texts' best logits, at every percentile from 0 to 100.
+    pub fits: Vec<f32>,
+}
+
+impl Calibration {
+    /// The logit under which `share` of the training texts lie.
+    pub fn threshold(&self, share: f64) -> f32 {
+        // Lower by a little, so that rounding cannot turn the text at the threshold unknown.
+        const SLACK: f32 = 0.1;
+        let last = self.fits.len().saturating_sub(1);
+        let place = share * last as f64;
+        let at = |place: usize| self.fits.get(place.min(last)).copied().unwrap_or_default();
+        let (below, above) = (at(place as usize), at(place as usize + 1));
+        below + (above - below) * place.fract() as f32 - SLACK
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
@@ -62,6 +106,9 @@ pub struct Origin {
     pub cut_texts: u64,
     pub answers: usize,
     pub estimated_wrong_share: Option<f32>,
+    /// Whether this is a copy without texts.
+    #[serde(default)]
+    pub exported: bool,
 }
 
 /// Everything that decides a text's topic.
@@ -112,13 +159,18 @@ impl Model {
             .head
             .topic_of_row
             .iter()
-            .find(|&&id| model.topic(id).is_none())
+            .find(|&&id| model.topic(id).is_none() && !model.head.retired.contains(&id))
         {
             Some(id) => Err(unreadable(&format!(
                 "its head leads to topic {id}, which is not listed"
             ))),
             None => Ok(model),
         }
+    }
+
+    /// The content of `topics.json`.
+    pub fn to_file(&self) -> String {
+        serde_json::to_string_pretty(self).expect("a model has only string keys") + "\n"
     }
 
     pub fn topic(&self, id: u32) -> Option<&Topic> {

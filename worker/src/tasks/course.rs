@@ -67,10 +67,17 @@ impl Workshop {
         };
         Ok(match training.objective {
             Objective::Shape => (pairs(), Loss::Shape),
-            Objective::Paper { loss, outputs } => (
-                pairs(),
-                Loss::Paper(Head::perceptron(width, outputs, training.seed), loss),
-            ),
+            Objective::Paper {
+                loss,
+                outputs,
+                head,
+            } => {
+                let head = match head {
+                    Some(head) => self.head(head, HeadKind::Perceptron, &training.encoder)?,
+                    None => Head::perceptron(width, outputs, training.seed),
+                };
+                (pairs(), Loss::Paper(head, loss))
+            }
             Objective::Supervised => {
                 let labelled = lesson
                     .labels
@@ -107,7 +114,7 @@ impl Workshop {
                         weight,
                     },
                 );
-                let head = Head::read(&self.get(head)?, HeadKind::Prototypes, width)?;
+                let head = self.head(head, HeadKind::Prototypes, &training.encoder)?;
                 (
                     sure.collect(),
                     Loss::Classes {

@@ -34,25 +34,13 @@ impl Workshop {
         }
 
         let lesson: Lesson = self.get_json(grouping.lesson)?;
-        let answers = answers(&lesson);
-        let evidence = Evidence {
-            answers: &answers,
-            labels: &lesson.labels,
+        let (found, outcome) = match grouping.lineage {
+            Some(lineage) => {
+                let (found, outcome) = self.succeed(vectors, &lesson, lineage, seed)?;
+                (found, Some(outcome))
+            }
+            None => (first_topics(vectors, &lesson, grouping)?, None),
         };
-        let found = topics::group(
-            vectors,
-            &evidence,
-            &Options {
-                num_topics: grouping.num_topics,
-                seed,
-            },
-        )
-        .map_err(|missing| {
-            InputError::new(
-                missing.to_string(),
-                "add texts or answers, or change --num-topics",
-            )
-        })?;
         let linear = (grouping.method == GroupingMethod::Frozen)
             .then(|| topics::teach(vectors, &found, seed));
         let mut findings = Findings {
@@ -60,7 +48,8 @@ impl Workshop {
             weights: found.weight,
             topic_of_prototype: (0..found.count).collect(),
             label_of_topic: found.label_of_topic,
-            wrong_share: (!answers.is_empty()).then_some(found.wrong_share),
+            wrong_share: (!lesson.answers.is_empty()).then_some(found.wrong_share),
+            outcome,
         };
         let Some(linear) = linear else {
             return self.grouped(&findings, centres(vectors, &findings).view(), COSINE_SCALE);
@@ -89,10 +78,32 @@ impl Workshop {
     }
 }
 
+fn first_topics(
+    vectors: ArrayView2<f32>,
+    lesson: &Lesson,
+    grouping: &Grouping,
+) -> Result<topics::Grouping, InputError> {
+    let evidence = Evidence {
+        answers: &answers(lesson),
+        labels: &lesson.labels,
+    };
+    let options = Options {
+        num_topics: grouping.num_topics,
+        seed: grouping.seed,
+    };
+    topics::group(vectors, &evidence, &options).map_err(|missing| {
+        let hint = "add texts or answers, or change --num-topics";
+        InputError::new(missing.to_string(), hint)
+    })
+}
+
 fn centres(vectors: ArrayView2<f32>, findings: &Findings) -> Array2<f32> {
     let mut centres = Array2::zeros((findings.label_of_topic.len(), vectors.ncols()));
-    for (vector, &topic) in vectors.outer_iter().zip(&findings.topic_of_text) {
-        centres.row_mut(topic).scaled_add(1.0, &vector);
+    let taught = findings.topic_of_text.iter().zip(&findings.weights);
+    for (vector, (&topic, &weight)) in vectors.outer_iter().zip(taught) {
+        // An update leaves whole groups untaught, and they must not pull a centre their way.
+        let counts = weight > 0.0 || findings.outcome.is_none();
+        centres.row_mut(topic).scaled_add(counts.into(), &vector);
     }
     normalize_rows(&mut centres);
     centres

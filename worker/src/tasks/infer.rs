@@ -9,7 +9,6 @@ use cctop_common::task::{CUT, Output, PREDICTIONS, VECTORS};
 use tch::Tensor;
 
 use super::{Workshop, damaged};
-use crate::head::Head;
 use crate::tensors::to_vec;
 
 impl Workshop {
@@ -29,13 +28,8 @@ impl Workshop {
         shard: Shard,
         precision: Precision,
     ) -> Result<Output> {
-        let width = classifier.encoder.architecture.width;
-        let mut head = Head::read(
-            &self.get(classifier.head_weights)?,
-            classifier.head.kind,
-            width,
-        )
-        .map_err(damaged)?;
+        let (weights, kind) = (classifier.head_weights, classifier.head.kind);
+        let mut head = self.head(weights, kind, &classifier.encoder)?;
         head.move_to(self.hardware.device);
         let (vectors, output) = self.encode(&classifier.encoder, shard, precision)?;
         let predictions = head.predict(&vectors, &classifier.head).map_err(damaged)?;

@@ -6,13 +6,15 @@ mod describe;
 mod group;
 mod infer;
 mod patch;
+mod score;
+mod succeed;
 mod train;
 
 use anyhow::Result;
 use bytes::Bytes;
 use cctop_common::digest::json;
 use cctop_common::job::Shard;
-use cctop_common::model::Encoder;
+use cctop_common::model::{Encoder, HeadKind};
 use cctop_common::options::Precision;
 use cctop_common::store::Store;
 use cctop_common::task::{Output, Task};
@@ -26,6 +28,8 @@ use tokio::runtime::Handle;
 
 use crate::Hardware;
 use crate::encoder::{Checkpoint, Dense, Embedder, Tokenizer, Tokens};
+use crate::head::Head;
+use crate::tensors::from_array;
 
 type OnProgress<'a> = &'a dyn Fn(Progress);
 
@@ -65,6 +69,9 @@ impl Workshop {
             Task::Group(grouping) => self.group(grouping),
             Task::Train(training) => self.train(training, on_progress),
             Task::Describe(description) => self.describe(description),
+            Task::Recall { parent, vectors } => self.recall(parent, vectors),
+            Task::Score(scoring) => self.score(scoring),
+            Task::Summarize(summary) => self.summarize(summary),
             Task::Patch(task) => self.patch(task, on_progress),
             Task::Bench(benchmark) => self.bench(benchmark, on_progress),
         }
@@ -127,6 +134,16 @@ impl Workshop {
             self.hardware.arithmetic(precision),
             token_budget,
         ))
+    }
+
+    /// An encoder's stored vectors as a head sees them.
+    fn seen(&self, encoder: &Encoder, vectors: &[Digest]) -> Result<Tensor> {
+        let vectors = self.vectors(vectors, encoder.architecture.width)?;
+        self.mapped(encoder, from_array(vectors.view()))
+    }
+
+    fn head(&self, blob: Digest, kind: HeadKind, encoder: &Encoder) -> Result<Head> {
+        Ok(Head::read(&self.get(blob)?, kind, encoder.architecture.width).map_err(damaged)?)
     }
 
     /// The vectors after the encoder's linear map, if it has one.

@@ -1,23 +1,25 @@
 //! The chooser, fed with vectors from jobs and kept up with the answers.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 
 use anyhow::Result;
 use cctop_clustering::evidence::Answer;
-use cctop_clustering::linalg::normalize_rows;
+use cctop_clustering::past::Past;
 use cctop_clustering::questions::Chooser;
+use cctop_common::Digest;
 use cctop_common::job::Job;
 use cctop_common::model::{DEFAULT_MAX_TOKENS, Encoder};
 use cctop_common::options::{Learning, Recipe};
 use cctop_common::pairs::{Pair, Pairs};
-use cctop_common::task::{Output, VECTORS};
+use cctop_common::task::Output;
 use cctop_common::texts::Corpus;
-use cctop_common::{Digest, arrays};
 use ndarray::Array2;
 
 use super::Args;
-use crate::material::Material;
+use crate::encoders::load_model;
+use crate::heritage::{Heritage, identity};
+use crate::material::{self, Material};
 use crate::parcel::Parcel;
 use crate::session::Session;
 
@@ -31,6 +33,7 @@ pub struct Interview<'a> {
     answers: Vec<Pair>,
     /// How many of the first answers came with the model.
     given: usize,
+    heritage: Option<Heritage>,
     parcel: Parcel,
     session: Option<Session>,
     /// With the number of answers at which it ends.
@@ -52,6 +55,9 @@ pub struct Space {
 pub struct Rows {
     pub texts: Vec<usize>,
     of_text: HashMap<usize, usize>,
+    sampled: usize,
+    /// The model's view of them, if there is a model.
+    past: Option<Past>,
 }
 
 /// A stretch of questions over one set of vectors.
@@ -81,23 +87,42 @@ impl Round {
 }
 
 impl<'a> Interview<'a> {
-    /// Starts no worker until a question is wanted.
-    pub fn prepare(args: &'a Args, corpus: &'a Corpus, mut answers: Vec<Pair>) -> Result<Self> {
-        answers.retain(|pair| !pair.test);
+    /// Starts no worker until a question is wanted. A model's texts must be in the corpus.
+    pub fn prepare(args: &'a Args, corpus: &'a Corpus, answers: Vec<Pair>) -> Result<Self> {
         let mut parcel = Parcel::new()?;
-        let encoder = args
-            .encoder
-            .load_to_learn(DEFAULT_MAX_TOKENS, &mut parcel)?;
-        Ok(Self {
+        let (encoder, heritage) = match &args.model {
+            Some(folder) => {
+                let (model, classifier) = load_model(folder, &mut parcel)?;
+                let mut own = Corpus::default();
+                let heritage = Heritage::read(folder, &model, &mut own)?
+                    .renumbered(|text| corpus.find(&own.texts[text].text));
+                let encoder = Encoder {
+                    dense: None,
+                    normalize: true,
+                    ..classifier.encoder
+                };
+                (encoder, Some(heritage))
+            }
+            None => {
+                let encoder = args.encoder.load_to_learn(DEFAULT_MAX_TOKENS, &mut parcel);
+                (encoder?, None)
+            }
+        };
+        let given = heritage.iter().flat_map(|heritage| &heritage.answers);
+        let given: Vec<Pair> = given.filter(|pair| !pair.test).cloned().collect();
+        let mut interview = Self {
             args,
             corpus,
-            answers,
-            given: 0,
+            given: given.len(),
+            answers: given,
+            heritage,
             encoder,
             parcel,
             session: None,
             round: None,
-        })
+        };
+        interview.set_answers(answers);
+        Ok(interview)
     }
 
     /// Names what the next questions depend on, beside the corpus.
@@ -110,6 +135,7 @@ impl<'a> Interview<'a> {
         Digest::of_work(&(
             answers,
             &self.encoder,
+            self.heritage.as_ref().map(Heritage::known),
             self.args.seed,
             self.args.tune,
             self.args.frozen,
@@ -126,7 +152,7 @@ impl<'a> Interview<'a> {
             Some(current) => current,
             None => {
                 let material = Material::choose(self.corpus, &self.answers, Recipe::Default);
-                let space = self.space_of(material, true)?;
+                let space = self.space_of(material, usize::MAX, true)?;
                 (self.round(space.vectors, space.rows), space.ends_at)
             }
         };
@@ -143,8 +169,14 @@ impl<'a> Interview<'a> {
 
     /// Replaces the answers from PAIRS, for the spaces and rounds to come.
     pub fn restate(&mut self, pairs: &Pairs) {
+        self.set_answers(pairs.answers());
+    }
+
+    fn set_answers(&mut self, mut answers: Vec<Pair>) {
         self.answers.truncate(self.given);
-        (self.answers).extend(pairs.answers().into_iter().filter(|pair| !pair.test));
+        let given: HashSet<_> = self.answers.iter().map(identity).collect();
+        answers.retain(|pair| !pair.test && !given.contains(&identity(pair)));
+        self.answers.extend(answers);
     }
 
     /// The answers about these rows, each with its pair unless it came with the model.
@@ -158,7 +190,14 @@ impl<'a> Interview<'a> {
     /// A chooser that starts from the answers so far.
     pub fn round(&self, vectors: Array2<f32>, rows: Arc<Rows>) -> Round {
         let answers = Vec::from_iter(self.answers_in(&rows).map(|(answer, _)| answer));
-        let chooser = Chooser::new(vectors, &answers, self.args.seed);
+        let mut chooser = Chooser::new(vectors, &answers, self.args.seed);
+        if let Some(past) = &rows.past {
+            chooser = chooser.following(past.clone());
+            // The model's own texts have no labels to answer from.
+            if self.args.simulate.is_some() {
+                chooser = chooser.showing(rows.sampled);
+            }
+        }
         Round { chooser, rows }
     }
 
@@ -171,7 +210,7 @@ impl<'a> Interview<'a> {
     /// The first `sample` texts, and answered ones up to `limit` in all.
     pub fn space(&mut self, sample: usize, limit: usize, may_tune: bool) -> Result<Space> {
         let material = Material::within(self.corpus, &self.answers, sample, limit);
-        self.space_of(material, may_tune)
+        self.space_of(material, sample, may_tune)
     }
 
     /// Stops the workers until they are next needed.
@@ -179,30 +218,43 @@ impl<'a> Interview<'a> {
         self.session = None;
     }
 
-    fn space_of(&mut self, material: Material, may_tune: bool) -> Result<Space> {
+    /// Up to `landmarks` of the model's own texts join the material.
+    fn space_of(
+        &mut self,
+        mut material: Material,
+        landmarks: usize,
+        may_tune: bool,
+    ) -> Result<Space> {
+        material.add(
+            self.heritage
+                .iter()
+                .flat_map(Heritage::landmarks)
+                .take(landmarks),
+        );
         let gpus = self.session()?.device.gpus;
         let tunes = self.args.tune || (gpus > 0 && !self.args.frozen);
         let tuned_on = if may_tune { self.answers.len() } else { 0 };
-        let mut values = Vec::new();
-        for output in self.embed(&material, tunes && tuned_on >= FIRST_TUNING)? {
-            let bytes = self.session()?.fetch(output.file(VECTORS)?)?;
-            values.extend(arrays::from_bytes(&bytes));
+        let outputs = self.embed(&material, tunes && tuned_on >= FIRST_TUNING)?;
+        let width = self.encoder.architecture.width;
+        let vectors = material::unit_vectors(self.session()?, &outputs, width)?;
+        let mut rows = Rows {
+            of_text: material.texts.iter().copied().zip(0..).collect(),
+            texts: material.texts,
+            sampled: material.sampled,
+            past: None,
+        };
+        if let Some(heritage) = &self.heritage {
+            let given = self.answers_in(&rows).filter(|(_, pair)| pair.is_none());
+            let known = heritage.acquaintance(&rows.texts);
+            rows.past = Some(Past::new(vectors.view(), known, given.count()));
         }
-        let mut vectors = Array2::from_shape_vec(
-            (material.texts.len(), self.encoder.architecture.width),
-            values,
-        )?;
-        normalize_rows(&mut vectors);
         let mut tunings =
             std::iter::successors(Some(FIRST_TUNING), |count| count.checked_add(count / 2));
         Ok(Space {
             vectors,
             sampled: material.sampled,
             left_out: material.left_out,
-            rows: Arc::new(Rows {
-                of_text: material.texts.iter().copied().zip(0..).collect(),
-                texts: material.texts,
-            }),
+            rows: Arc::new(rows),
             ends_at: tunings
                 .find(|&count| tunes && count > tuned_on)
                 .unwrap_or(usize::MAX),

@@ -17,6 +17,7 @@ use clap::ArgGroup;
 use clap::builder::Resettable;
 
 use crate::encoders::EncoderArgs;
+use crate::heritage::Heritage;
 use crate::local::Hardware;
 use crate::material;
 use crate::output::FileArgs;
@@ -94,6 +95,10 @@ pub fn run(mut args: Args) -> Result<()> {
 
 /// The first file is where answers will go, so it need not have any yet.
 fn answers_so_far(args: &Args, corpus: &mut Corpus) -> Result<Vec<Pair>> {
+    if let Some(model) = args.model.as_ref().filter(|_| args.audit.is_none()) {
+        // The model's texts join the corpus here, where the interview will find them.
+        Heritage::read(model, &Model::read(model)?, corpus)?.forget(&[], corpus);
+    }
     let is_new = !args.pairs[0].metadata().is_ok_and(|file| file.len() > 0);
     if is_new {
         eprintln!("`{}` holds no answers yet.", args.pairs[0].display());

@@ -1,0 +1,351 @@
+//! Reads a run's inputs, phase by phase, into the work that the coordinator is given.
+
+use std::collections::{BTreeSet, HashMap};
+use std::path::PathBuf;
+
+use anyhow::{Context, Result};
+use cctop_common::digest::json;
+use cctop_common::job::TrainJob;
+use cctop_common::model::{Encoder, REMEMBERED_TEXTS};
+use cctop_common::options::Recipe;
+use cctop_common::pairs::{Pair, Pairs};
+use cctop_common::phases::{self, AnswerKey, EarlyStop, Exam, Work};
+use cctop_common::texts::{Columns, Corpus, Source};
+use cctop_common::{Digest, InputError};
+
+use super::file::{Flags, Phase, Replay};
+use crate::commands::{sample_pairs, train};
+use crate::heritage::{Answers, Heritage};
+use crate::labels::{Names, plain};
+use crate::material::{self, Material};
+use crate::parcel::Parcel;
+
+/// One answer in this many is held out, where a phase needs some and has none.
+const HELD_OUT_EVERY: usize = 10;
+/// Scoring's matching takes cubic time.
+const MOST_CLASSES: usize = 3000;
+
+/// A phase that needs a GPU is not run without one, and neither are those after it.
+pub fn prepare(
+    phases: Vec<Phase>,
+    has_gpu: bool,
+    parcel: &mut Parcel,
+) -> Result<Vec<phases::Phase>> {
+    let (mut run, mut can_run, count) = (Run::default(), true, phases.len());
+    let prepare = |(number, Phase { mut heading, flags }): (usize, Phase)| {
+        can_run &= has_gpu || !flags.needs_gpu;
+        let work = can_run.then(|| run.next(flags, number == count, parcel));
+        let work = work.transpose().with_context(|| {
+            let name = format!("{} {}", heading.run, heading.phase);
+            format!(
+                "cannot prepare {}",
+                Some(name.trim())
+                    .filter(|name| !name.is_empty())
+                    .unwrap_or("the job")
+            )
+        })?;
+        heading.folder = heading.folder.filter(|_| can_run);
+        Ok(phases::Phase { heading, work })
+    };
+    (1..).zip(phases).map(prepare).collect()
+}
+
+/// What the phases so far have left.
+#[derive(Default)]
+struct Run {
+    phases: usize,
+    encoder: Option<Encoder>,
+    /// The latest phase's, which the heritage refers to.
+    corpus: Corpus,
+    heritage: Heritage,
+    /// The class of every text so far that has one.
+    truth: HashMap<Digest, usize>,
+    classes: Names,
+    old_classes: BTreeSet<usize>,
+    test_files: Vec<PathBuf>,
+}
+
+impl Run {
+    fn next(&mut self, mut flags: Flags, is_last: bool, parcel: &mut Parcel) -> Result<Work> {
+        let has_pairs = !flags.pairs.is_empty() || flags.draw_pairs.is_some();
+        let has_labels = flags.source.columns.label.is_some();
+        match self.phases {
+            0 => train::settle(&mut flags.learning, has_pairs, has_labels)?,
+            _ => flags.learning = flags.learning.continued(),
+        }
+        let learning = &flags.learning;
+        let replay = replay(&flags, has_labels)?;
+        let (mut corpus, classes) = self.texts(&flags)?;
+        let earlier = std::mem::take(&mut self.corpus).texts;
+        let mut heritage = std::mem::take(&mut self.heritage)
+            .renumbered(|text| Some(corpus.intern(earlier[text].text.clone(), &earlier[text].id)));
+        corpus.adopt_ids();
+
+        let must_choose = flags.patience.is_some() || (flags.seeds > 1 && !is_last);
+        let answers = self.answers(&flags, replay, must_choose, &heritage, &mut corpus)?;
+        let (material, learns) = if self.phases == 0 {
+            heritage.labels = material::labels(&corpus);
+            let material = Material::choose(&corpus, &answers.all, learning.recipe);
+            train::check(&flags.pairs, &flags.source, learning, &material)?;
+            (material, true)
+        } else {
+            let corrections = heritage.take_labels(&mut corpus, None)?;
+            let skipped = if replay == Replay::Answers {
+                0
+            } else {
+                answers.old
+            };
+            let taught = Answers {
+                all: answers.all[skipped..].to_vec(),
+                old: answers.old - skipped,
+                ..answers
+            };
+            let material = heritage.material(&corpus, &taught, learning.recipe);
+            (material, answers.have_changed || corrections > 0)
+        };
+        let encoder = match self.encoder.take() {
+            Some(encoder) => encoder,
+            None => train::encoder(&flags.encoder, learning, parcel)?,
+        };
+        let held_out = held_out(&answers.all, &corpus, parcel)?;
+        if flags.patience.is_some() && held_out.is_none() {
+            let hint = "add answers, or mark some with `split` = test";
+            return Err(InputError::new("`patience` has no held-out pairs to watch", hint).into());
+        }
+        let work = Work {
+            job: TrainJob {
+                encoder_source: flags.encoder.encoder.clone(),
+                columns: flags.source.columns.clone(),
+                records: heritage.records(&corpus, &answers.all, parcel)?,
+                ..material.job(&corpus, &encoder, learning, parcel)?
+            },
+            learns,
+            seeds: flags.seeds,
+            early_stop: flags.patience.map(|patience| EarlyStop {
+                rounds: flags.rounds,
+                patience,
+            }),
+            held_out,
+            test: self.test(&flags, classes, parcel)?,
+        };
+
+        // The next phase knows an equal share of each earlier one's texts.
+        self.phases += 1;
+        let share = REMEMBERED_TEXTS / self.phases;
+        let own = &material.texts[..material.sampled.min(share)];
+        heritage
+            .sample
+            .sort_by_key(|&(text, _)| corpus.texts[text].hash);
+        heritage.sample.truncate(REMEMBERED_TEXTS - own.len());
+        heritage.sample.extend(own.iter().map(|&text| (text, None)));
+        (self.heritage, self.corpus) = (heritage.with_answers(answers.all), corpus);
+        self.encoder = Some(encoder);
+        Ok(work)
+    }
+
+    /// The phase's texts, and the classes among them if they say.
+    fn texts(&mut self, flags: &Flags) -> Result<(Corpus, BTreeSet<usize>)> {
+        let mut corpus = Corpus::read(&flags.source)?;
+        let needs_truth = flags.draw_pairs.is_some() || flags.take.is_some();
+        if !needs_truth && !flags.source.has_column(&flags.truth_column) {
+            return Ok((corpus, BTreeSet::new()));
+        }
+        let labelled = Corpus::read(&with_truth(flags, flags.source.files.clone()))?.texts;
+        if let Some(take) = flags.take {
+            let new: BTreeSet<String> = flags.new_classes.iter().map(|name| plain(name)).collect();
+            let is_new = |text: usize| {
+                let label = labelled[text]
+                    .label
+                    .as_ref()
+                    .filter(|_| flags.new_share.is_some());
+                label.is_some_and(|label| new.contains(&plain(label)))
+            };
+            let new_texts = (take as f64 * flags.new_share.unwrap_or(0.0)).round() as usize;
+            let mut room = [take - new_texts, new_texts];
+            for text in corpus.sample(usize::MAX) {
+                let room = &mut room[usize::from(is_new(text))];
+                match *room > 0 && !self.truth.contains_key(&labelled[text].hash) {
+                    true => *room -= 1,
+                    false => corpus.withdraw(text),
+                }
+            }
+            if room != [0, 0] {
+                let [old, new] = room;
+                let message = format!(
+                    "`take` lacks {old} unused texts of the old classes, and {new} of the new"
+                );
+                return Err(InputError::new(message, "lower it, or check `new-classes`").into());
+            }
+        }
+        let mut classes = BTreeSet::new();
+        for (text, _) in labelled
+            .iter()
+            .zip(&corpus.texts)
+            .filter(|(_, own)| own.repeats > 0)
+        {
+            if let Some(class) = text.label.as_ref().map(|label| self.classes.number(label)) {
+                classes.insert(class);
+                self.truth.insert(text.hash, class);
+            }
+        }
+        Ok((corpus, classes))
+    }
+
+    fn answers(
+        &self,
+        flags: &Flags,
+        replay: Replay,
+        must_choose: bool,
+        heritage: &Heritage,
+        corpus: &mut Corpus,
+    ) -> Result<Answers> {
+        let mut pairs = Pairs::default();
+        for file in &flags.pairs {
+            pairs.read(file, flags.source.encoding, corpus)?;
+        }
+        if let Some(count) = flags.draw_pairs.map(|count| count as usize) {
+            let replayed = heritage
+                .answers
+                .iter()
+                .filter(|pair| replay == Replay::Texts && !pair.test);
+            let own = (0..corpus.texts.len()).filter(|&text| corpus.texts[text].repeats > 0);
+            let pool = BTreeSet::from_iter(own.chain(replayed.flat_map(|pair| [pair.a, pair.b])));
+            let class = |text: usize| Some((text, *self.truth.get(&corpus.texts[text].hash)?));
+            let labelled: Vec<_> = pool.into_iter().filter_map(class).collect();
+            if labelled.len() < 2 {
+                let message = "`draw-pairs` needs two texts with a label";
+                return Err(InputError::new(message, "check `truth-column`").into());
+            }
+            let more = if must_choose {
+                count.div_ceil(HELD_OUT_EVERY)
+            } else {
+                0
+            };
+            let seed = flags.learning.seed.wrapping_add(self.phases as u64);
+            let drawn = sample_pairs::draw(&labelled, 0.0, seed).take(count + more);
+            let drawn = drawn.zip(0..).map(|(pair, place)| Pair {
+                test: place >= count,
+                ..pair
+            });
+            pairs.rows.extend(drawn);
+        }
+        let mut answers = heritage.joined_with(pairs.rows, corpus);
+        let new = &mut answers.all[answers.old..];
+        if must_choose && !new.iter().any(|pair| pair.test) && new.len() >= HELD_OUT_EVERY {
+            let chosen = new.iter().skip(HELD_OUT_EVERY - 1).step_by(HELD_OUT_EVERY);
+            let chosen: BTreeSet<_> = chosen.map(Pair::ends).collect();
+            new.iter_mut()
+                .for_each(|pair| pair.test = chosen.contains(&pair.ends()));
+            eprintln!(
+                "Holding out {} pairs to choose by, since none has `split` = test.",
+                chosen.len()
+            );
+        }
+        Ok(answers)
+    }
+
+    /// This phase's test files and the earlier ones. A class is old if an earlier phase had it; in the first, if that has it.
+    fn test(
+        &mut self,
+        flags: &Flags,
+        mut own: BTreeSet<usize>,
+        parcel: &mut Parcel,
+    ) -> Result<Option<Exam>> {
+        for file in &flags.test {
+            if !self.test_files.contains(file) {
+                self.test_files.push(file.clone());
+            }
+        }
+        let (mut texts, mut classes) = (Vec::new(), Vec::new());
+        if !self.test_files.is_empty() {
+            let source = with_truth(flags, self.test_files.clone());
+            source.each_row(&[], |row| {
+                if let Some(label) = row.label.filter(|_| !row.text.is_empty()) {
+                    classes.push(self.classes.number(&label));
+                    texts.push(row.text);
+                }
+                Ok(())
+            })?;
+            if texts.is_empty() || self.classes.names.len() > MOST_CLASSES {
+                let message = format!("{} must have 1 to {MOST_CLASSES} classes", source.name());
+                return Err(InputError::new(message, "check `truth-column`").into());
+            }
+        }
+        if own.is_empty() {
+            own.extend(&classes);
+        }
+        let old = if self.phases == 0 {
+            &own
+        } else {
+            &self.old_classes
+        };
+        let key = (0..)
+            .zip(classes)
+            .map(|(text, class)| (text, class, !old.contains(&class)));
+        let key = AnswerKey::Classes(key.collect());
+        self.old_classes.extend(own);
+        exam(texts.iter().map(String::as_str), &key, parcel)
+    }
+}
+
+/// Also refuses what the recipe cannot do.
+fn replay(flags: &Flags, has_labels: bool) -> Result<Replay, InputError> {
+    let learning = &flags.learning;
+    let is_papers = learning.recipe == Recipe::CcTop;
+    let refuse = |message: &str| {
+        Err(InputError::new(
+            message,
+            "take that key out of the job file",
+        ))
+    };
+    match flags.replay {
+        _ if flags.patience.is_some()
+            && (!learning.tunes_encoder() || learning.recipe == Recipe::Supervised) =>
+        {
+            refuse("`patience` is for an encoder that is tuned on pairs")
+        }
+        _ if is_papers && has_labels => refuse("the cc-top recipe has no use for `label-column`"),
+        Some(Replay::Texts) if flags.draw_pairs.is_none() => {
+            refuse("`replay = \"texts\"` needs `draw-pairs`")
+        }
+        Some(replay) => Ok(replay),
+        None if is_papers => Ok(Replay::None),
+        None => Ok(Replay::Answers),
+    }
+}
+
+fn with_truth(flags: &Flags, files: Vec<PathBuf>) -> Source {
+    Source {
+        files,
+        encoding: flags.source.encoding,
+        columns: Columns {
+            label: Some(flags.truth_column.clone()),
+            ..flags.source.columns.clone()
+        },
+    }
+}
+
+fn held_out(answers: &[Pair], corpus: &Corpus, parcel: &mut Parcel) -> Result<Option<Exam>> {
+    let pairs = || answers.iter().filter(|pair| pair.test);
+    let texts = Vec::from_iter(BTreeSet::from_iter(
+        pairs().flat_map(|pair| [pair.a, pair.b]),
+    ));
+    let row = |text: usize| texts.partition_point(|&other| other < text);
+    let key = pairs().filter_map(|pair| Some((row(pair.a), row(pair.b), pair.same?)));
+    let key = AnswerKey::Pairs(key.collect());
+    exam(
+        texts.iter().map(|&text| corpus.texts[text].text.as_str()),
+        &key,
+        parcel,
+    )
+}
+
+/// `None` without texts.
+fn exam<'a>(
+    texts: impl Iterator<Item = &'a str>,
+    key: &AnswerKey,
+    parcel: &mut Parcel,
+) -> Result<Option<Exam>> {
+    let (shards, key) = (parcel.add_texts(texts)?, parcel.add(json(key))?);
+    Ok((!shards.is_empty()).then_some(Exam { shards, key }))
+}

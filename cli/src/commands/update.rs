@@ -1,8 +1,0 @@
-use anyhow::{Result, bail};
-
-#[derive(clap::Args)]
-pub struct Args {}
-
-pub fn run(_: Args) -> Result<()> {
-    bail!("this command is not built yet")
-}

@@ -1,0 +1,236 @@
+mod report;
+
+use std::path::{Path, PathBuf};
+
+use anyhow::Result;
+use cctop_common::job::{Job, TrainJob};
+use cctop_common::model::{Encoder, Model};
+use cctop_common::options::{Learning, Precision, Recipe, Tuning};
+use cctop_common::pairs::Pairs;
+use cctop_common::succession::{Parent, UpdateJob};
+use cctop_common::table::Table;
+use cctop_common::texts::{Corpus, Source};
+use cctop_common::{Digest, InputError};
+
+use super::train::fetch_files;
+use crate::encoders::{EncoderArgs, load_model};
+use crate::heritage::{self, Heritage};
+use crate::local::Hardware;
+use crate::material;
+use crate::output::OutputModel;
+use crate::parcel::Parcel;
+use crate::session::Session;
+
+#[derive(clap::Args)]
+#[command(
+    mut_arg("files", |files| files.required(false).required_unless_present_any(["pairs", "forget", "encoder"])),
+    mut_arg("label_column", |column| column.help("The column of corrections: a topic's name or id, or a new topic's name"))
+)]
+pub struct Args {
+    /// The model to start from, which is never changed
+    model: PathBuf,
+    /// The answers; those that the model has already count once. Repeat the flag for several files
+    #[arg(long, value_name = "PAIRS")]
+    pairs: Vec<PathBuf>,
+    /// The folder to write the next model to
+    #[arg(short, long, value_name = "NEW")]
+    output: PathBuf,
+    /// Remove these texts from the next model and from the cache: ids with commas between, or a file of ids
+    #[arg(long, value_name = "IDS")]
+    forget: Vec<String>,
+    /// Replace an existing model, once the new one is complete
+    #[arg(long)]
+    force: bool,
+    /// Print the result as one JSON object
+    #[arg(long)]
+    json: bool,
+    /// Move to this encoder, a Hugging Face name or a folder
+    #[arg(long, value_name = "NAME|DIR", help_heading = "Learning")]
+    encoder: Option<String>,
+    /// Cut each text at this many tokens [default: the model's]
+    #[arg(long, value_name = "N", help_heading = "Learning")]
+    max_tokens: Option<usize>,
+    /// Keep the encoder fixed, even if the model tuned it
+    #[arg(long, help_heading = "Learning")]
+    frozen: bool,
+    /// Tune the encoder, even if the model is frozen
+    #[arg(long, conflicts_with = "frozen", help_heading = "Learning")]
+    tune: bool,
+    /// The source of all randomness [default: the model's]
+    #[arg(long, help_heading = "Learning")]
+    seed: Option<u64>,
+    /// [default: the model's]
+    #[arg(long, value_enum, help_heading = "Learning")]
+    precision: Option<Precision>,
+    #[command(flatten)]
+    source: Source,
+    #[command(flatten)]
+    tuning: Tuning,
+    #[command(flatten)]
+    hardware: Hardware,
+}
+
+pub fn run(mut args: Args) -> Result<()> {
+    let mut parcel = Parcel::new()?;
+    let (model, classifier) = load_model(&args.model, &mut parcel)?;
+    let output = OutputModel::apart_from(&args.model, &args.output, args.force)?;
+    let to_forget = ids_to_forget(&args.forget)?;
+    let mut corpus = read_texts(&mut args.source, &model)?;
+    let mut heritage = Heritage::read(&args.model, &model, &mut corpus)?;
+    let mut pairs = Pairs::default();
+    for file in &args.pairs {
+        pairs.read(file, args.source.encoding, &mut corpus)?;
+    }
+    let forgotten = heritage.forget(&to_forget, &mut corpus);
+    let answers = heritage.joined_with(pairs.rows, &corpus);
+    heritage::warn_of_edits(&corpus, &answers.all);
+    let corrections = heritage.take_labels(&mut corpus, Some(&model))?;
+    let learning = learning(&args, &model, corrections)?;
+    let material = heritage.material(&corpus, &answers, learning.recipe);
+    if material.texts.is_empty() {
+        return Err(
+            InputError::new("no text would be left in the model", "delete it instead").into(),
+        );
+    }
+    eprintln!(
+        "Read {} new answers and {corrections} new labels, beside the model's {} answers.",
+        answers.new_to_train_on(),
+        answers.old
+    );
+    material.warn_of_overflow();
+
+    let encoder = encoder(&args, &classifier.encoder, &learning, &mut parcel)?;
+    let moves = args.encoder.is_some() || encoder.max_tokens != classifier.encoder.max_tokens;
+    let thaws = learning.tunes_encoder() && !model.origin.learning.tunes_encoder();
+    let learns = answers.have_changed || corrections > 0 || moves || thaws;
+    if !learns {
+        eprintln!("With nothing new to learn, the topics stay as they are.");
+    }
+    let job = Job::Update(Box::new(UpdateJob {
+        next: TrainJob {
+            encoder_source: args.encoder.clone().unwrap_or(model.origin.encoder.clone()),
+            columns: args.source.columns.clone(),
+            records: heritage.records(&corpus, &answers.all, &mut parcel)?,
+            ..material.job(&corpus, &encoder, &learning, &mut parcel)?
+        },
+        parent: Parent {
+            encoder: classifier.encoder,
+            head: classifier.head_weights,
+            topics: without_examples(&model, &mut parcel)?,
+        },
+        learns,
+    }));
+    let new_answers = answers.new_to_train_on();
+    drop((corpus, answers, material, heritage));
+
+    if !forgotten.is_empty() {
+        let removed = purge(&args.hardware, &forgotten)?;
+        eprintln!(
+            "Removed {removed} files with forgotten texts from the cache. `{}` and your own files still hold them.",
+            args.model.display()
+        );
+    }
+    output.produce(job.id(), || {
+        let mut session = Session::start(&args.hardware)?;
+        let files = session.run(&job, &parcel)?.remove(0).files;
+        Ok(move |folder: &Path| fetch_files(&mut session, &files, folder))
+    })?;
+    let next = Model::read(&args.output)?;
+    match args.json {
+        true => report::as_json(&next, &args.output, new_answers, corrections),
+        false => report::in_words(&next, &args.output),
+    }
+}
+
+/// The model's column of labels is read only where the files have it.
+fn read_texts(source: &mut Source, model: &Model) -> Result<Corpus> {
+    source.recall(&model.columns);
+    let remembered = model.columns.label.clone();
+    let label = (source.columns.label.clone()).or(remembered.clone());
+    if source.columns.label.is_none() {
+        source.columns.label = remembered.filter(|name| source.has_column(name));
+    }
+    let mut corpus = Corpus::default();
+    if !source.files.is_empty() {
+        corpus = Corpus::read(source)?;
+        material::announce(&corpus);
+    }
+    source.columns.label = label;
+    Ok(corpus)
+}
+
+fn purge(_: &Hardware, _: &[String]) -> Result<u64> {
+    anyhow::bail!("the store cannot remove texts yet")
+}
+
+fn ids_to_forget(values: &[String]) -> Result<Vec<String>> {
+    let mut ids = Vec::new();
+    for value in values {
+        if !Path::new(value).is_file() {
+            ids.extend(value.split(',').map(str::to_owned));
+            continue;
+        }
+        let table = Table::open(Path::new(value), None, &["id"])?;
+        let hint = "a file of ids has a column `id`, or is a .txt with an id on each line";
+        let column = table.require("id", hint)?;
+        for row in table {
+            ids.push(row?.cells.swap_remove(column));
+        }
+    }
+    let ids = ids.iter().map(|id| id.trim().to_owned());
+    Ok(ids.filter(|id| !id.is_empty()).collect())
+}
+
+fn learning(args: &Args, model: &Model, corrections: usize) -> Result<Learning, InputError> {
+    let mut learning = model.origin.learning.continued();
+    if learning.recipe == Recipe::CcTop
+        && (args.encoder.is_some() || args.frozen || corrections > 0)
+    {
+        eprintln!("The cc-top recipe cannot do that, so the default recipe takes over.");
+        learning = Learning {
+            seed: learning.seed,
+            precision: learning.precision,
+            ..Learning::default()
+        };
+    }
+    learning.frozen = args.frozen || (learning.frozen && !args.tune);
+    learning.tuning = match learning.frozen {
+        true => args.tuning.clone(),
+        false => args.tuning.or(&learning.tuning),
+    };
+    learning.seed = args.seed.unwrap_or(learning.seed);
+    learning.precision = args.precision.unwrap_or(learning.precision);
+    learning.check(true, false)?;
+    Ok(learning)
+}
+
+fn encoder(
+    args: &Args,
+    old: &Encoder,
+    learning: &Learning,
+    parcel: &mut Parcel,
+) -> Result<Encoder> {
+    if let Some(name) = &args.encoder {
+        let chosen = EncoderArgs {
+            encoder: name.clone(),
+            max_tokens: args.max_tokens,
+        };
+        return chosen.load_to_learn(old.max_tokens, parcel);
+    }
+    let mut encoder = Encoder {
+        dense: None,
+        normalize: old.normalize || learning.recipe == Recipe::Default,
+        ..old.clone()
+    };
+    encoder.limit_tokens(args.max_tokens, old.max_tokens)?;
+    Ok(encoder)
+}
+
+/// The update finds its own, and an old one may be a text that is to be forgotten.
+fn without_examples(model: &Model, parcel: &mut Parcel) -> Result<Digest> {
+    let mut model = model.clone();
+    for topic in model.all_topics_mut() {
+        (topic.examples, topic.phrases) = Default::default();
+    }
+    parcel.add(model.to_file())
+}

@@ -1,0 +1,158 @@
+//! Labels in an update. One that is a topic's name or id puts its text there, and any other names a new topic.
+
+use std::collections::{BTreeSet, HashMap};
+
+use anyhow::Result;
+use cctop_common::InputError;
+use cctop_common::error::excerpt;
+use cctop_common::lesson::Lesson;
+use cctop_common::model::{CORRECTIONS_FILE, Model, record};
+use cctop_common::options::MAX_TOPICS;
+use cctop_common::succession::Sequel;
+use cctop_common::table::{Cell, Column};
+use cctop_common::texts::Corpus;
+
+use super::Heritage;
+use crate::labels::plain;
+
+pub(super) struct Correction {
+    pub label: String,
+    /// `None` if no topic had that name when it was given.
+    pub topic: Option<u32>,
+    pub is_new: bool,
+}
+
+impl Heritage {
+    /// Moves the corpus's labels here, and returns how many are new. Without the `model`, the worker looks them up.
+    pub fn take_labels(&mut self, corpus: &mut Corpus, model: Option<&Model>) -> Result<usize> {
+        let trained_on: HashMap<usize, String> = (self.labels.iter())
+            .map(|(text, label)| (*text, plain(label)))
+            .collect();
+        let directory = model.map(Directory::new);
+        let (mut count, mut retired, mut names) = (0, 0, BTreeSet::new());
+        for (index, text) in corpus.texts.iter_mut().enumerate() {
+            let Some(label) = text.label.take() else {
+                continue;
+            };
+            let corrected = self.corrections.get(&index).map(|old| plain(&old.label));
+            if corrected.as_ref().or(trained_on.get(&index)) == Some(&plain(&label)) {
+                continue;
+            }
+            let topic = directory
+                .as_ref()
+                .map_or(Ok(None), |known| known.find(&label))?;
+            if model
+                .zip(topic)
+                .is_some_and(|(model, id)| model.resolve(id).is_none())
+            {
+                retired += 1;
+                continue;
+            }
+            names.extend(topic.is_none().then(|| plain(&label)));
+            let correction = Correction {
+                label,
+                topic,
+                is_new: true,
+            };
+            self.corrections.insert(index, correction);
+            count += 1;
+        }
+        if retired > 0 {
+            eprintln!("warning: left out {retired} labels that name a retired topic.");
+        }
+        if names.len() + model.map_or(0, |model| model.topics.len()) > MAX_TOPICS as usize {
+            return Err(InputError::new(
+                format!(
+                    "{} labels name no topic, and a model has {MAX_TOPICS} topics at most",
+                    names.len()
+                ),
+                "check that --label-column names the right column",
+            )
+            .into());
+        }
+        Ok(count)
+    }
+
+    /// Makes them the labels of a lesson over the `texts`.
+    pub(super) fn teach_corrections(
+        &self,
+        texts: &[usize],
+        lesson: &mut Lesson,
+        sequel: &mut Sequel,
+    ) {
+        let mut numbers = HashMap::new();
+        for (text, number) in texts.iter().zip(&mut lesson.labels) {
+            *number = self
+                .corrections
+                .get(text)
+                .map(|Correction { label, topic, .. }| {
+                    let meaning = topic.ok_or_else(|| plain(label));
+                    *numbers.entry(meaning).or_insert_with(|| {
+                        lesson.label_names.push(label.clone());
+                        sequel.topic_of_label.push(*topic);
+                        lesson.label_names.len() - 1
+                    })
+                });
+        }
+    }
+
+    pub(super) fn corrections_file(&self, corpus: &Corpus) -> Result<Vec<u8>> {
+        let mut columns = Vec::from(["id", "text", "label"].map(|name| Column::Text(name.into())));
+        columns.push(Column::Integer("topic_id".into()));
+        record(CORRECTIONS_FILE, columns, |table| {
+            self.corrections
+                .iter()
+                .try_for_each(|(&index, correction)| {
+                    let text = &corpus.texts[index];
+                    table.write(&[
+                        Cell::Text(&text.id),
+                        Cell::Text(&text.text),
+                        Cell::Text(&correction.label),
+                        (correction.topic).map_or(Cell::Blank, |id| Cell::Integer(id.into())),
+                    ])
+                })
+        })
+    }
+}
+
+/// The ids that labels can stand for, former ones too.
+struct Directory {
+    by_name: HashMap<String, u32>,
+    ids: BTreeSet<u32>,
+    /// If topics are named by numbers, a number that is no name yet is a new name.
+    has_numbers_for_names: bool,
+}
+
+impl Directory {
+    fn new(model: &Model) -> Self {
+        let mut by_name = HashMap::new();
+        for (name, id) in model.names() {
+            by_name.entry(plain(name)).or_insert(id);
+        }
+        let numbers = model.topics.iter().filter_map(|topic| number(&topic.name));
+        Self {
+            has_numbers_for_names: 2 * numbers.count() > model.topics.len(),
+            ids: model.names().map(|(_, id)| id).collect(),
+            by_name,
+        }
+    }
+
+    fn find(&self, label: &str) -> Result<Option<u32>, InputError> {
+        match (self.by_name.get(&plain(label)), number(label)) {
+            (Some(&id), _) => Ok(Some(id)),
+            (None, Some(id)) if !self.has_numbers_for_names => match self.ids.contains(&id) {
+                true => Ok(Some(id)),
+                false => Err(InputError::new(
+                    format!("the label `{}` is no topic's id", excerpt(label, 40)),
+                    "see the ids with `cctop topics list`, or give a new topic a name",
+                )),
+            },
+            _ => Ok(None),
+        }
+    }
+}
+
+/// A column of ids with blanks in it is often saved with decimals.
+fn number(label: &str) -> Option<u32> {
+    label.strip_suffix(".0").unwrap_or(label).parse().ok()
+}

@@ -1,0 +1,294 @@
+//! What a model hands on to the next: its answers, labels and corrections, and a sample of its texts.
+
+mod corrections;
+mod forgetting;
+
+use std::collections::{BTreeMap, HashMap, HashSet};
+use std::path::Path;
+
+use anyhow::Result;
+use cctop_clustering::novelty::Acquaintance;
+use cctop_common::InputError;
+use cctop_common::error::excerpt;
+use cctop_common::job::Files;
+use cctop_common::model::{
+    ANSWERS_FILE, CORRECTIONS_FILE, LABELS_FILE, Model, REMEMBERED_TEXTS, SAMPLE_FILE,
+};
+use cctop_common::options::Recipe;
+use cctop_common::pairs::{Pair, Pairs};
+use cctop_common::succession::Sequel;
+use cctop_common::texts::{Columns, Corpus, Referent, Source, TextRow, tidy};
+
+use crate::material::{self, Material};
+use crate::parcel::Parcel;
+use corrections::Correction;
+
+const IDS_SHOWN: usize = 5;
+
+/// Texts are indices into a corpus.
+#[derive(Default)]
+pub struct Heritage {
+    pub answers: Vec<Pair>,
+    /// Each with its topic, if that is recorded.
+    pub sample: Vec<(usize, Option<u32>)>,
+    /// Those that the first model was trained on. They may be wrong, and the topics have absorbed them.
+    pub labels: Vec<(usize, String)>,
+    corrections: BTreeMap<usize, Correction>,
+}
+
+/// The answers of a heritage and of later files together.
+pub struct Answers {
+    /// The old ones first.
+    pub all: Vec<Pair>,
+    pub old: usize,
+    /// Whether the answers to train on are other than they were.
+    pub have_changed: bool,
+}
+
+impl Answers {
+    pub fn new_to_train_on(&self) -> usize {
+        let new = self.all[self.old..].iter();
+        new.filter(|pair| !pair.test).count()
+    }
+}
+
+/// Equal for one person's one answer, wherever it was read.
+pub fn identity(pair: &Pair) -> ((usize, usize), &str, Option<bool>, bool) {
+    (pair.ends(), &pair.by, pair.same, pair.test)
+}
+
+impl Heritage {
+    /// The model's texts join the corpus, and their ids can then be used in PAIRS.
+    pub fn read(folder: &Path, model: &Model, corpus: &mut Corpus) -> Result<Self> {
+        if model.origin.exported {
+            return Err(InputError::new(
+                format!(
+                    "`{}` is an export, which holds no texts to compare with",
+                    folder.display()
+                ),
+                "pass the model that it was exported from",
+            )
+            .into());
+        }
+        corpus.forgotten.extend(&model.forgotten);
+        let mut heritage = Self::default();
+        if folder.join(ANSWERS_FILE).exists() || model.origin.answers > 0 {
+            let mut stored = Pairs::default();
+            stored.read(&folder.join(ANSWERS_FILE), None, corpus)?;
+            heritage.answers = stored.answers();
+        }
+        let topic = |cell: &str| cell.parse().ok();
+        for row in stored_rows(&folder.join(SAMPLE_FILE), &["topic_id"])? {
+            let text = corpus.intern(row.text, &row.id);
+            heritage.sample.push((text, topic(&row.kept[0])));
+        }
+        if heritage.sample.is_empty() {
+            // A model of format version 1 has only its examples.
+            for topic in model.clone().unedited().0.topics {
+                let texts = topic
+                    .examples
+                    .iter()
+                    .map(|text| corpus.intern(tidy(text), ""));
+                heritage
+                    .sample
+                    .extend(texts.map(|text| (text, Some(topic.id))));
+            }
+        }
+        for mut row in stored_rows(&folder.join(LABELS_FILE), &["label"])? {
+            let text = corpus.intern(row.text, &row.id);
+            heritage.labels.push((text, row.kept.remove(0)));
+        }
+        for mut row in stored_rows(&folder.join(CORRECTIONS_FILE), &["label", "topic_id"])? {
+            let correction = Correction {
+                topic: topic(&row.kept[1]),
+                label: row.kept.remove(0),
+                is_new: false,
+            };
+            let text = corpus.intern(row.text, &row.id);
+            heritage.corrections.insert(text, correction);
+        }
+        corpus.adopt_ids();
+        Ok(heritage)
+    }
+
+    /// The same with other indices, and without what `index_of` has none for.
+    pub fn renumbered(self, mut index_of: impl FnMut(usize) -> Option<usize>) -> Self {
+        fn each<T, C: FromIterator<(usize, T)>>(
+            items: impl IntoIterator<Item = (usize, T)>,
+            index_of: &mut impl FnMut(usize) -> Option<usize>,
+        ) -> C {
+            let renumber = |(text, item)| Some((index_of(text)?, item));
+            items.into_iter().filter_map(renumber).collect()
+        }
+        Self {
+            sample: each(self.sample, &mut index_of),
+            labels: each(self.labels, &mut index_of),
+            corrections: each(self.corrections, &mut index_of),
+            answers: (self.answers.into_iter())
+                .filter_map(|pair| {
+                    let (a, b) = index_of(pair.a).zip(index_of(pair.b))?;
+                    Some(Pair { a, b, ..pair })
+                })
+                .collect(),
+        }
+    }
+
+    /// What the next model will hand on, once it has learnt all this and the `answers`.
+    pub fn with_answers(mut self, answers: Vec<Pair>) -> Self {
+        (self.corrections.values_mut()).for_each(|correction| correction.is_new = false);
+        Self { answers, ..self }
+    }
+
+    /// The texts that the model has learnt from, each with its topic if that is recorded.
+    pub fn known(&self) -> BTreeMap<usize, Option<u32>> {
+        let trained_on = self.answers.iter().filter(|pair| !pair.test);
+        (trained_on.flat_map(|pair| [pair.a, pair.b]))
+            .chain(self.labels.iter().map(|&(text, _)| text))
+            .chain(
+                self.corrections
+                    .iter()
+                    .filter(|(_, one)| !one.is_new)
+                    .map(|(&text, _)| text),
+            )
+            .map(|text| (text, None))
+            .chain(self.sample.iter().copied())
+            .collect()
+    }
+
+    /// A bounded number of the known texts, the sample first.
+    pub fn landmarks(&self) -> Vec<usize> {
+        let others = self
+            .known()
+            .into_iter()
+            .filter(|(_, topic)| topic.is_none());
+        let others = others.map(|(text, _)| text).take(REMEMBERED_TEXTS);
+        self.sample
+            .iter()
+            .map(|&(text, _)| text)
+            .chain(others)
+            .collect()
+    }
+
+    /// What the model knows of each of the `texts`.
+    pub fn acquaintance(&self, texts: &[usize]) -> Vec<Acquaintance> {
+        let known = self.known();
+        let of_text = |text| match known.get(text) {
+            Some(topic) => Acquaintance::Known(topic.map(|id| id as usize)),
+            None => Acquaintance::New,
+        };
+        texts.iter().map(of_text).collect()
+    }
+
+    /// Adds later rows of PAIRS, which may repeat, change or withdraw the old answers.
+    pub fn joined_with(&self, mut rows: Vec<Pair>, corpus: &Corpus) -> Answers {
+        // A row of ids alone that is read again may now find edited texts, and is still the old answer.
+        let by_ids = |pair: &Pair| {
+            let ids = [pair.a, pair.b].map(|text| corpus.texts[text].id.clone());
+            (ids, pair.by.clone(), pair.at.clone(), pair.same)
+        };
+        let old_ends: HashMap<_, _> = (self.answers.iter())
+            .map(|pair| (by_ids(pair), (pair.a, pair.b)))
+            .filter(|((ids, ..), _)| ids.iter().all(|id| !id.is_empty()))
+            .collect();
+        for row in &mut rows {
+            (row.a, row.b) = *old_ends.get(&by_ids(row)).unwrap_or(&(row.a, row.b));
+        }
+        let is_forgotten = |text: usize| corpus.forgotten.contains(&corpus.texts[text].hash);
+        rows.retain(|pair| !is_forgotten(pair.a) && !is_forgotten(pair.b));
+        let pairs = Pairs {
+            rows: [self.answers.clone(), rows].concat(),
+            ..Pairs::default()
+        };
+        let before: HashSet<_> = self.answers.iter().map(identity).collect();
+        let (old, new): (Vec<_>, Vec<_>) =
+            (pairs.answers().into_iter()).partition(|pair| before.contains(&identity(pair)));
+        let trained_on = |pairs: &[Pair]| pairs.iter().filter(|pair| !pair.test).count();
+        Answers {
+            have_changed: trained_on(&new) > 0 || trained_on(&old) < trained_on(&self.answers),
+            old: old.len(),
+            all: [old, new].concat(),
+        }
+    }
+
+    /// The corpus's own texts, and then the model's. The corpus must have no labels left.
+    pub fn material(&self, corpus: &Corpus, answers: &Answers, recipe: Recipe) -> Material {
+        let mut material = Material::choose(corpus, &answers.all, recipe);
+        let known = self.known();
+        material.add(self.landmarks());
+        material.add(self.corrections.keys().copied());
+        let has_row: HashSet<&usize> = material.texts.iter().collect();
+        let replayed =
+            |pair: &&Pair| !pair.test && has_row.contains(&pair.a) && has_row.contains(&pair.b);
+        let texts = || material.texts.iter();
+        let mut sequel = Sequel {
+            old_answers: answers.all[..answers.old].iter().filter(replayed).count(),
+            known: texts().map(|text| known.contains_key(text)).collect(),
+            present: texts()
+                .map(|&text| corpus.texts[text].repeats > 0)
+                .collect(),
+            topic_of_label: Vec::new(),
+            forgotten: corpus.forgotten.clone(),
+        };
+        self.teach_corrections(&material.texts, &mut material.lesson, &mut sequel);
+        material.lesson.sequel = Some(sequel);
+        material
+    }
+
+    /// The files in which the next model keeps all this.
+    pub fn records(&self, corpus: &Corpus, answers: &[Pair], parcel: &mut Parcel) -> Result<Files> {
+        let mut files = material::records(corpus, answers, &self.labels, parcel)?;
+        if !self.corrections.is_empty() {
+            let blob = self.corrections_file(corpus)?;
+            files.insert(CORRECTIONS_FILE.into(), parcel.add(blob)?);
+        }
+        Ok(files)
+    }
+}
+
+/// The rows of one of a model's tables, if it has that one.
+fn stored_rows(path: &Path, columns: &[&str]) -> Result<Vec<TextRow>> {
+    let mut rows = Vec::new();
+    if path.exists() {
+        let source = Source {
+            files: vec![path.into()],
+            encoding: None,
+            columns: Columns::default(),
+        };
+        let columns = Vec::from_iter(columns.iter().map(|&name| name.to_owned()));
+        source.each_row(&columns, |row| {
+            rows.push(row);
+            Ok(())
+        })?;
+    }
+    Ok(rows)
+}
+
+/// Warns of answered texts whose id now has another text.
+pub fn warn_of_edits(corpus: &Corpus, answers: &[Pair]) {
+    let mut answered: Vec<usize> = answers.iter().flat_map(|pair| [pair.a, pair.b]).collect();
+    answered.sort_unstable();
+    answered.dedup();
+    let (mut edited, mut intact) = (Vec::new(), 0);
+    for text in answered.into_iter().map(|index| &corpus.texts[index]) {
+        match corpus.by_id(&text.id) {
+            _ if text.repeats > 0 => intact += 1,
+            Some(Referent::Text(now)) if corpus.texts[now].repeats > 0 => edited.push(&text.id),
+            _ => {}
+        }
+    }
+    // Row numbers recur in every export, so they show an edit only if most still have their text.
+    let rows = corpus.texts.iter().filter(|text| text.repeats > 0);
+    let is_row_number = |id: &str| id.parse().is_ok_and(|number: u64| number < corpus.rows);
+    let numbered = rows.map(|text| text.id.as_str()).all(is_row_number);
+    if !edited.is_empty() && (!numbered || edited.len() < intact) {
+        let ids = edited
+            .iter()
+            .take(IDS_SHOWN)
+            .map(|id| format!("`{}`", excerpt(id, 40)));
+        eprintln!(
+            "warning: {} texts have been edited since they were answered ({}). Their answers count for the old wording.",
+            edited.len(),
+            Vec::from_iter(ids).join(", ")
+        );
+    }
+}

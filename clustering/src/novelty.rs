@@ -1,0 +1,211 @@
+//! Finds groups of new texts that lie where the known texts do not.
+//!
+//! If the new texts are like the known ones, each neighbour of a new text is itself new with a fixed
+//! chance. Around each new text a ball grows, and its score is the log-likelihood ratio by which it
+//! holds too many new texts for that chance. So no distance or scale is assumed of the encoder.
+
+use std::collections::BTreeMap;
+
+use ndarray::{ArrayView2, Axis};
+
+use crate::linalg::{greatest, group_centres, map_dots, nearest, normalize_rows};
+
+const WIDEST_BALL: usize = 128;
+/// Beyond this many new texts, only an even share of them is the centre of a ball.
+const MOST_CENTRES: usize = 8000;
+/// What the best ball must score beyond the logarithm of the number of balls, which chance reaches.
+const MARGIN: f32 = 1.5;
+/// How many texts the share of new ones in the whole pool is worth, beside that in one topic.
+const POOL_WEIGHT: f32 = 40.0;
+/// A ball belongs to a better group that holds this share of it.
+const OVERLAP: f32 = 0.3;
+
+/// What a model knows of a row.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Acquaintance {
+    New,
+    /// With its topic, if that is recorded.
+    Known(Option<usize>),
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Group {
+    /// The most typical first.
+    pub rows: Vec<usize>,
+    pub score: f32,
+    /// The topic of the known texts that are nearest.
+    pub nearest_topic: Option<usize>,
+}
+
+/// The score that a group among `new` texts needs, so that ordinary texts seldom give one.
+pub fn usual_least_score(new: usize) -> f32 {
+    (new.clamp(1, MOST_CENTRES) as f32).ln() + MARGIN
+}
+
+/// The groups that score at least `least_score`, best first. No row is in two.
+pub fn novel_groups(
+    vectors: ArrayView2<f32>,
+    rows: &[Acquaintance],
+    least_score: Option<f32>,
+) -> Vec<Group> {
+    let is_new = |row: usize| rows[row] == Acquaintance::New;
+    let new: Vec<usize> = (0..rows.len()).filter(|&row| is_new(row)).collect();
+    if new.is_empty() || new.len() == rows.len() {
+        return Vec::new();
+    }
+    let least_score = least_score.unwrap_or(usual_least_score(new.len()));
+    let mut pool = &vectors - &vectors.mean_axis(Axis(0)).expect("there are rows");
+    normalize_rows(&mut pool);
+    let strata = Strata::new(pool.view(), rows);
+
+    let stride = new.len().div_ceil(MOST_CENTRES);
+    let centres: Vec<usize> = new.into_iter().step_by(stride).collect();
+    let grow = |place: usize, cosines: &[f32]| {
+        let centre = centres[place];
+        let mut ball = greatest(cosines, WIDEST_BALL + 1);
+        ball.retain(|&row| row != centre);
+        let (size, score) = strata.best_ball(centre, &ball, is_new);
+        (score >= least_score).then(|| {
+            ball.truncate(size);
+            ball.retain(|&row| is_new(row));
+            ball.push(centre);
+            (ball, score)
+        })
+    };
+    let balls = map_dots(pool.select(Axis(0), &centres).view(), pool.view(), grow);
+    join(balls.into_iter().flatten().collect(), rows.len())
+        .into_iter()
+        .map(|(members, score)| Group {
+            nearest_topic: commonest(members.iter().filter_map(|&row| strata.of_row[row])),
+            rows: most_typical_first(pool.view(), &members),
+            score,
+        })
+        .collect()
+}
+
+/// The texts by their nearest topic. A topic may have grown, or be remembered by few texts, and
+/// neither makes it new.
+struct Strata {
+    of_row: Vec<Option<usize>>,
+    /// Each one's new texts, and all its texts.
+    counts: BTreeMap<Option<usize>, (f32, f32)>,
+    new_share: f32,
+}
+
+impl Strata {
+    fn new(pool: ArrayView2<f32>, rows: &[Acquaintance]) -> Self {
+        let (placed, topics): (Vec<usize>, Vec<usize>) = (rows.iter().enumerate())
+            .filter_map(|(row, acquaintance)| match acquaintance {
+                Acquaintance::Known(Some(topic)) => Some((row, *topic)),
+                _ => None,
+            })
+            .unzip();
+        let mut names = topics.clone();
+        names.sort_unstable();
+        names.dedup();
+        let of_row = if names.is_empty() {
+            vec![None; rows.len()]
+        } else {
+            let number = |topic: &usize| names.partition_point(|name| name < topic);
+            let centres = group_centres(
+                pool.select(Axis(0), &placed).view(),
+                &topics.iter().map(number).collect::<Vec<_>>(),
+                names.len(),
+            );
+            let closest = nearest(pool, centres.view());
+            closest.iter().map(|&(at, _)| Some(names[at])).collect()
+        };
+        let mut counts: BTreeMap<_, (f32, f32)> = BTreeMap::new();
+        for (&stratum, &acquaintance) in of_row.iter().zip(rows) {
+            let count = counts.entry(stratum).or_default();
+            count.0 += f32::from(acquaintance == Acquaintance::New);
+            count.1 += 1.0;
+        }
+        Self {
+            of_row,
+            new_share: counts.values().map(|count| count.0).sum::<f32>() / rows.len() as f32,
+            counts,
+        }
+    }
+
+    /// How many of the `neighbours`, which come nearest first, make the best ball, and its score.
+    fn best_ball(
+        &self,
+        centre: usize,
+        neighbours: &[usize],
+        is_new: impl Fn(usize) -> bool,
+    ) -> (usize, f32) {
+        let stratum = self.of_row[centre];
+        let (mut new_outside, mut outside) = self.counts[&stratum];
+        (new_outside, outside) = (new_outside - 1.0, outside - 1.0);
+        let (mut new_inside, mut best) = (0.0, (0, 0.0));
+        for (size, &row) in (1..).zip(neighbours) {
+            let new = f32::from(is_new(row));
+            new_inside += new;
+            if self.of_row[row] == stratum {
+                (new_outside, outside) = (new_outside - new, outside - 1.0);
+            }
+            let in_topic = (new_outside + POOL_WEIGHT * self.new_share) / (outside + POOL_WEIGHT);
+            let score = excess(new_inside, size as f32, in_topic.max(self.new_share));
+            if score > best.1 {
+                best = (size, score);
+            }
+        }
+        best
+    }
+}
+
+/// The log-likelihood ratio for `hits` in `trials` being more than `chance` explains.
+fn excess(hits: f32, trials: f32, chance: f32) -> f32 {
+    let term = |count: f32, chance: f32| count * (count.max(0.5) / (trials * chance)).ln();
+    if hits > trials * chance {
+        term(hits, chance) + term(trials - hits, 1.0 - chance)
+    } else {
+        0.0
+    }
+}
+
+/// Overlapping balls as groups, each with the score of its best.
+fn join(mut balls: Vec<(Vec<usize>, f32)>, rows: usize) -> Vec<(Vec<usize>, f32)> {
+    balls.sort_by(|a, b| b.1.total_cmp(&a.1));
+    let mut group_of: Vec<Option<usize>> = vec![None; rows];
+    let mut groups: Vec<(Vec<usize>, f32)> = Vec::new();
+    for (ball, score) in balls {
+        let taken = || ball.iter().filter_map(|&row| group_of[row]);
+        let (group, joining) = match commonest(taken()) {
+            // Only its centre joins, or a group would creep outwards from ball to ball.
+            Some(group) if taken().count() as f32 >= OVERLAP * ball.len() as f32 => {
+                (group, &ball[ball.len() - 1..])
+            }
+            _ => {
+                groups.push((Vec::new(), score));
+                (groups.len() - 1, &ball[..])
+            }
+        };
+        for &row in joining {
+            if group_of[row].is_none() {
+                group_of[row] = Some(group);
+                groups[group].0.push(row);
+            }
+        }
+    }
+    groups
+}
+
+/// The least of the values that occur most often.
+pub(crate) fn commonest(values: impl IntoIterator<Item = usize>) -> Option<usize> {
+    let mut counts = BTreeMap::new();
+    for value in values {
+        *counts.entry(value).or_insert(0usize) += 1;
+    }
+    Some(counts.into_iter().rev().max_by_key(|entry| entry.1)?.0)
+}
+
+/// The `rows`, by their closeness to their own mean.
+pub fn most_typical_first(vectors: ArrayView2<f32>, rows: &[usize]) -> Vec<usize> {
+    let own = vectors.select(Axis(0), rows);
+    let closeness = own.dot(&own.sum_axis(Axis(0)));
+    let mut order: Vec<usize> = (0..rows.len()).collect();
+    order.sort_by(|&a, &b| closeness[b].total_cmp(&closeness[a]));
+    order.into_iter().map(|place| rows[place]).collect()
+}

@@ -1,0 +1,66 @@
+//! Extra rows for a head of prototypes, each of which wins one corrected text and little else.
+
+use ndarray::{Array1, Array2, ArrayView1, ArrayView2};
+use rand::prelude::*;
+use rand::rngs::ChaCha8Rng;
+
+use crate::linalg::normalize;
+
+/// By how much of a cosine a pin wins, where there is room for that.
+const LEAD: f32 = 0.1;
+/// Where there is not, its angle to its text is this share of the rival's.
+const CLOSER: f32 = 0.7;
+/// A text that wins by less than this cosine could lose by rounding.
+const SAFE_LEAD: f32 = 0.005;
+/// A pin can take a text that was right before it came.
+const PASSES: usize = 4;
+
+/// Adds rows to the unit `prototypes` until each of the unit `texts` has its topic in `wanted`.
+pub fn pin(
+    prototypes: &mut Array2<f32>,
+    topic_of_row: &mut Vec<u32>,
+    texts: ArrayView2<f32>,
+    wanted: &[u32],
+) {
+    let mut rng = ChaCha8Rng::seed_from_u64(0);
+    for _ in 0..PASSES {
+        let before = topic_of_row.len();
+        for (text, &topic) in texts.outer_iter().zip(wanted) {
+            let cosines = prototypes.dot(&text);
+            let best = |own: bool| {
+                (0..cosines.len())
+                    .filter(|&row| (topic_of_row[row] == topic) == own)
+                    .max_by(|&a, &b| cosines[a].total_cmp(&cosines[b]))
+            };
+            let Some(rival) = best(false) else { continue };
+            let lead = best(true).map_or(-2.0, |own| cosines[own] - cosines[rival]);
+            if lead <= SAFE_LEAD.min(0.25 * (1.0 - cosines[rival])) {
+                let row = beyond(text, prototypes.row(rival), &mut rng);
+                prototypes.push_row(row.view()).expect("one width");
+                topic_of_row.push(topic);
+            }
+        }
+        if topic_of_row.len() == before {
+            break;
+        }
+    }
+}
+
+/// A row on the far side of `text` from `rival`, so that the rival keeps the texts between them.
+fn beyond(text: ArrayView1<f32>, rival: ArrayView1<f32>, rng: &mut ChaCha8Rng) -> Array1<f32> {
+    let cosine = text.dot(&rival).clamp(-1.0, 1.0);
+    let angle = cosine.acos();
+    let needed = (cosine + LEAD).min((CLOSER * angle).cos());
+    let mut away = &text - &(&rival * cosine);
+    normalize(away.view_mut());
+    // Past a right angle it would point at other topics. A random direction, which no text has, takes up the slack.
+    let turn = (angle + needed.acos()).min(std::f32::consts::FRAC_PI_2);
+    let mut idle = Array1::from_shape_simple_fn(text.len(), || rng.random_range(-1.0..1.0f32));
+    for axis in [rival, away.view()] {
+        let overlap = idle.dot(&axis);
+        idle.scaled_add(-overlap, &axis);
+    }
+    normalize(idle.view_mut());
+    let share = (needed / (turn - angle).cos()).clamp(0.0, 1.0);
+    (&rival * turn.cos() + away * turn.sin()) * share + idle * (1.0 - share * share).sqrt()
+}

@@ -1,0 +1,299 @@
+//! The recipes: from texts and answers, and perhaps an earlier model, to a model.
+
+use cctop_common::Digest;
+use cctop_common::job::TrainJob;
+use cctop_common::model::{Encoder, HEAD_FILE, HeadKind, TOPICS_FILE};
+use cctop_common::options::Recipe;
+use cctop_common::phases::{EarlyStop, Exam, Topics};
+use cctop_common::schedule::Schedule;
+use cctop_common::succession::{Lineage, Parent};
+use cctop_common::task::{
+    AGREEMENT, CUT, DENSE, Description, FINDINGS, Grouping, GroupingMethod, HEAD, Objective,
+    Output, TOPICS, Task, Training, VERDICTS, WEIGHTS,
+};
+
+use super::{Plan, Stop, vectors};
+
+/// The paper's number of outputs for overclustering.
+const OVERCLUSTERING_OUTPUTS: usize = 30;
+/// The "same" answers for each topic at which shaping runs at its full learning rate.
+const FULL_EVIDENCE: f64 = 20.0;
+/// A weaker shaping is not worth its time before teaching.
+const WORTH_SHAPING: f64 = 0.2;
+/// Keeps a later round's seed apart from another trial's.
+const SEEDS_IN_A_ROUND: u64 = 1 << 32;
+
+/// One model's way through a recipe.
+pub(super) struct Course<'j> {
+    job: &'j TrainJob,
+    lineage: Option<Lineage>,
+    /// The parent's, from which the paper's recipe goes on.
+    head: Option<Digest>,
+    pub early_stop: Option<(EarlyStop, &'j Exam)>,
+    /// The held-out pairs' agreement after each round.
+    pub rounds: Vec<u64>,
+}
+
+/// A finished model.
+pub(super) struct Made<'a> {
+    pub output: &'a Output,
+    pub parent: Parent,
+}
+
+/// An encoder and a head, ready to be described.
+struct Learnt {
+    encoder: Encoder,
+    head_kind: Option<HeadKind>,
+    head: Digest,
+    findings: Option<Digest>,
+    /// How many grouping found.
+    topics: u64,
+}
+
+impl<'j> Course<'j> {
+    pub fn new(job: &'j TrainJob) -> Self {
+        Self {
+            job,
+            lineage: None,
+            head: None,
+            early_stop: None,
+            rounds: Vec::new(),
+        }
+    }
+
+    /// From 0 to 1. Many answers about few topics can move the space to the user's view. A few answers
+    /// about each of many topics are only learnt by heart, which bends the space around their texts.
+    fn shaping_strength(&self, first_look: &Learnt) -> f64 {
+        (self.job.same_answers as f64 / first_look.topics.max(1) as f64 / FULL_EVIDENCE).min(1.0)
+    }
+
+    fn training(&self, from: &Encoder, objective: Objective, schedule: Schedule) -> Training {
+        let job = self.job;
+        Training {
+            encoder: from.clone(),
+            shards: job.shards(),
+            lesson: job.lesson,
+            objective,
+            schedule: schedule.changed_by(&job.learning.tuning),
+            precision: job.learning.precision,
+            seed: job.learning.seed,
+        }
+    }
+}
+
+impl<'a> Plan<'a> {
+    pub(super) fn model(&mut self, id: Digest, course: &mut Course) -> Result<Made<'a>, Stop> {
+        let learnt = self.learn(course)?;
+        self.describe(id, course, learnt)
+    }
+
+    pub(super) fn update(
+        &mut self,
+        id: Digest,
+        course: &mut Course,
+        parent: &Parent,
+        learns: bool,
+    ) -> Result<Made<'a>, Stop> {
+        let job = course.job;
+        let seen = self.embed_unmapped(&parent.encoder, &job.shards(), job.learning.precision)?;
+        let recall = Task::Recall {
+            parent: parent.clone(),
+            vectors: vectors(seen)?,
+        };
+        course.lineage = Some(Lineage {
+            topics: parent.topics,
+            verdicts: self
+                .single("Asking the old model", recall)?
+                .file(VERDICTS)?,
+        });
+        course.head = Some(parent.head);
+        if learns {
+            return self.model(id, course);
+        }
+        let kept = Learnt {
+            encoder: parent.encoder.clone(),
+            head_kind: None,
+            head: parent.head,
+            findings: None,
+            topics: 0,
+        };
+        self.describe(id, course, kept)
+    }
+
+    pub(super) fn reshape(&mut self, course: &Course) -> Result<(), Stop> {
+        let job = course.job;
+        let first_look = self.group(course, &job.encoder, GroupingMethod::ForTuning)?;
+        let shaped = self.shape(course, course.shaping_strength(&first_look))?;
+        self.embed(&shaped, &job.shards(), job.learning.precision)?;
+        Ok(())
+    }
+
+    fn learn(&mut self, course: &mut Course) -> Result<Learnt, Stop> {
+        let (learning, encoder) = (&course.job.learning, &course.job.encoder);
+        match learning.recipe {
+            Recipe::Default if learning.frozen => {
+                self.group(course, encoder, GroupingMethod::Frozen)
+            }
+            Recipe::Default => self.tune(course),
+            Recipe::Kmeans => self.group(course, encoder, GroupingMethod::Kmeans),
+            Recipe::CcTop => {
+                let outputs = learning.head_size.or(learning.num_topics);
+                let objective = Objective::Paper {
+                    loss: learning.loss.unwrap_or_default(),
+                    outputs: outputs.unwrap_or(OVERCLUSTERING_OUTPUTS),
+                    head: course.head,
+                };
+                let training = course.training(encoder, objective, Schedule::paper());
+                self.finish("Training", course, training, HeadKind::Perceptron)
+            }
+            Recipe::Supervised => {
+                let schedule = Schedule::supervised(&encoder.architecture);
+                let training = course.training(encoder, Objective::Supervised, schedule);
+                self.finish("Training", course, training, HeadKind::Perceptron)
+            }
+        }
+    }
+
+    fn tune(&mut self, course: &mut Course) -> Result<Learnt, Stop> {
+        let encoder = &course.job.encoder;
+        let mut grouped = self.group(course, encoder, GroupingMethod::ForTuning)?;
+        let strength = course.shaping_strength(&grouped);
+        if strength >= WORTH_SHAPING {
+            let shaped = self.shape(course, strength)?;
+            grouped = self.group(course, &shaped, GroupingMethod::ForTuning)?;
+        }
+        let objective = Objective::Teach {
+            findings: grouped.findings.expect("grouping always has findings"),
+            head: grouped.head,
+        };
+        let schedule = Schedule::teach(&encoder.architecture);
+        let training = course.training(&grouped.encoder, objective, schedule);
+        let title = "Teaching the topics";
+        Ok(Learnt {
+            findings: grouped.findings,
+            ..self.finish(title, course, training, HeadKind::Prototypes)?
+        })
+    }
+
+    fn shape(&mut self, course: &Course, strength: f64) -> Result<Encoder, Stop> {
+        let encoder = &course.job.encoder;
+        let mut schedule = Schedule::shape(&encoder.architecture);
+        schedule.learning_rate *= strength;
+        let training = course.training(encoder, Objective::Shape, schedule);
+        let shaped = self.single("Shaping the space", Task::Train(training))?;
+        Ok(Encoder {
+            weights: shaped.file(WEIGHTS)?,
+            ..encoder.clone()
+        })
+    }
+
+    fn group(
+        &mut self,
+        course: &Course,
+        encoder: &Encoder,
+        method: GroupingMethod,
+    ) -> Result<Learnt, Stop> {
+        let job = course.job;
+        let embedded = self.embed(encoder, &job.shards(), job.learning.precision)?;
+        let grouping = Grouping {
+            vectors: vectors(embedded)?,
+            width: encoder.architecture.width,
+            lesson: job.lesson,
+            method,
+            num_topics: job.learning.num_topics,
+            seed: job.learning.seed,
+            lineage: course.lineage,
+        };
+        let grouped = self.single("Finding the topics", Task::Group(grouping))?;
+        Ok(Learnt {
+            encoder: Encoder {
+                dense: grouped.files.get(DENSE).copied(),
+                ..encoder.clone()
+            },
+            head_kind: Some(HeadKind::Prototypes),
+            head: grouped.file(HEAD)?,
+            findings: Some(grouped.file(FINDINGS)?),
+            topics: Output::total([grouped], TOPICS),
+        })
+    }
+
+    /// A recipe's last training stage: whole, or else in rounds of which the best is kept.
+    fn finish(
+        &mut self,
+        title: &str,
+        course: &mut Course,
+        mut training: Training,
+        head_kind: HeadKind,
+    ) -> Result<Learnt, Stop> {
+        let Some((EarlyStop { rounds, patience }, held_out)) = course.early_stop else {
+            return self.train(title, &training, head_kind);
+        };
+        let rounds = rounds.max(1);
+        training.schedule = training.schedule.round(rounds);
+        let mut best: Option<(u64, u64, Learnt)> = None;
+        for round in 1..=rounds {
+            let title = format!("{title}, round {round} of {rounds}");
+            let learnt = self.train(&title, &training, head_kind)?;
+            let topics = Topics::OneForEachRow(head_kind);
+            let (encoder, precision) = (&learnt.encoder, training.precision);
+            let scored = self.score(encoder, learnt.head, topics, held_out, precision)?;
+            let agreement = Output::total([scored], AGREEMENT);
+            course.rounds.push(agreement);
+
+            training.encoder = learnt.encoder.clone();
+            training.seed = training.seed.wrapping_add(SEEDS_IN_A_ROUND);
+            match &mut training.objective {
+                Objective::Teach { head, .. } => *head = learnt.head,
+                Objective::Paper { head, .. } => *head = Some(learnt.head),
+                Objective::Shape | Objective::Supervised => {}
+            }
+            match best {
+                Some((most, since, _)) if agreement <= most && round - since >= patience => break,
+                Some((most, ..)) if agreement <= most => {}
+                _ => best = Some((agreement, round, learnt)),
+            }
+        }
+        Ok(best.expect("there is a first round").2)
+    }
+
+    fn train(&mut self, title: &str, training: &Training, kind: HeadKind) -> Result<Learnt, Stop> {
+        let trained = self.single(title, Task::Train(training.clone()))?;
+        Ok(Learnt {
+            encoder: Encoder {
+                weights: trained.file(WEIGHTS)?,
+                ..training.encoder.clone()
+            },
+            head_kind: Some(kind),
+            head: trained.file(HEAD)?,
+            findings: None,
+            topics: 0,
+        })
+    }
+
+    fn describe(&mut self, id: Digest, course: &Course, learnt: Learnt) -> Result<Made<'a>, Stop> {
+        let job = course.job;
+        let shards = match course.lineage {
+            Some(_) => job.shards(),
+            None => job.sample.clone(),
+        };
+        let embedded = self.embed_unmapped(&learnt.encoder, &shards, job.learning.precision)?;
+        let description = Description {
+            id,
+            job: job.clone(),
+            encoder: learnt.encoder.clone(),
+            vectors: vectors(embedded)?,
+            cut: Output::total(embedded.iter().take(job.sample.len()), CUT),
+            head_kind: learnt.head_kind,
+            head: learnt.head,
+            findings: learnt.findings,
+            lineage: course.lineage,
+        };
+        let output = self.single("Naming the topics", Task::Describe(description.into()))?;
+        let parent = Parent {
+            encoder: learnt.encoder,
+            head: output.file(HEAD_FILE)?,
+            topics: output.file(TOPICS_FILE)?,
+        };
+        Ok(Made { output, parent })
+    }
+}

@@ -1,0 +1,208 @@
+//! The model that follows another: old topics keep id and name, and the edits lie over them again.
+
+use std::cmp::Reverse;
+use std::collections::{BTreeMap, BTreeSet};
+
+use anyhow::Result;
+use cctop_clustering::pins::pin;
+use cctop_common::lesson::{Findings, Lesson};
+use cctop_common::model::{
+    Changes, FORMAT_VERSION, Flow, FormerTopic, HeadKind, Merger, Model, Split, Topic,
+};
+use cctop_common::succession::{Lineage, Outcome, Sequel, Verdict};
+use cctop_common::task::Description;
+use ndarray::{Axis, s};
+
+use super::super::succeed::{labelled_topics, sequel};
+use super::{Draft, Sitters, Texts, Workshop, calibrated, origin};
+use crate::head::Head;
+use crate::tensors::{from_array, to_array, unit};
+
+const FLOWS_KEPT: usize = 100;
+
+impl Workshop {
+    /// Without `findings`, the head's rows lead where the parent's did.
+    pub(super) fn successor(
+        &self,
+        description: &Description,
+        lineage: Lineage,
+        findings: Option<Findings>,
+        texts: &Texts,
+    ) -> Result<Draft> {
+        let (job, lesson) = (&description.job, &texts.lesson);
+        let sequel = sequel(lesson, texts.texts.len())?;
+        let verdicts: Vec<Verdict> = self.get_json(lineage.verdicts)?;
+        let (parent, edits) = self.get_json::<Model>(lineage.topics)?.unedited();
+        let kind = description.head_kind.unwrap_or(parent.head.kind);
+        let mut head = self.head(description.head, kind, &description.encoder)?;
+        let mut model = parent.clone();
+        let mut wrong_share = parent.origin.estimated_wrong_share;
+        let mut outcome = Outcome {
+            topic_of_label: labelled_topics(&parent, lesson, sequel).collect(),
+            ..Outcome::default()
+        };
+        if let Some(findings) = findings {
+            (outcome, wrong_share) = (findings.outcome.unwrap_or_default(), findings.wrong_share);
+            let ids = findings.topic_of_prototype.iter();
+            model.head.topic_of_row = ids.map(|&topic| outcome.ids[topic]).collect();
+            model.head.pinned_rows = 0;
+            follow(&mut model, &outcome, lesson, sequel);
+        }
+
+        // A text that nobody was asked about must not become known by passing through an update.
+        let learns = description.head_kind.is_some();
+        let set_aside: BTreeSet<usize> = outcome.set_aside.iter().copied().collect();
+        let admits = |text: usize| sequel.known[text] || (learns && !set_aside.contains(&text));
+        if learns {
+            let best = head.best_rows(&texts.vectors).into_iter().enumerate();
+            let fits = best
+                .filter(|(text, _)| admits(*text))
+                .map(|(_, (_, fit))| fit);
+            model.head = calibrated(kind, model.head.topic_of_row, fits.collect(), &job.learning);
+        }
+        if kind == HeadKind::Prototypes {
+            pin_corrections(&mut head, &mut model, texts, &outcome);
+        }
+        let topics_of = |model: &Model| -> Result<Vec<u32>> {
+            let predictions = head.predict(&texts.vectors, &model.head)?;
+            Ok(predictions.iter().map(|found| found.topic).collect())
+        };
+        let sitters = Sitters::choose(texts, topics_of(&model)?, admits);
+        let weights = weights(&parent, &verdicts, sequel, texts);
+        let mut new: Vec<u32> = outcome.new.iter().map(|&(id, _)| id).collect();
+        if learns && kind == HeadKind::Perceptron {
+            new = wake_spare_outputs(&mut model, &sitters.topic_of_text);
+        }
+        sitters.portray(&mut model.topics, texts, &weights);
+
+        model.format_version = FORMAT_VERSION;
+        model.id = description.id;
+        model.columns = job.columns.clone();
+        model.origin = origin(description, lesson, wrong_share);
+        model.origin.texts = weights.iter().sum::<f64>().round() as u64;
+        model.forgotten = sequel.forgotten.clone();
+        let mut model = model.edited(edits);
+        let flows = flows(&verdicts, &topics_of(&model)?);
+        let splits = outcome.new.iter();
+        model.changes = Some(Changes {
+            parent: parent.id,
+            new,
+            merged: (outcome.merged.iter())
+                .map(|&(topic, into)| Merger { topic, into })
+                .collect(),
+            split: (splits.filter_map(|&(topic, from)| Some(Split { topic, from: from? })))
+                .collect(),
+            texts: verdicts.len(),
+            moved: flows.iter().map(|flow| flow.texts).sum(),
+            flows: flows.into_iter().take(FLOWS_KEPT).collect(),
+            set_aside: set_aside.len(),
+        });
+        Ok(Draft {
+            model,
+            head,
+            sitters,
+        })
+    }
+}
+
+/// Lists the new topics, and the merged ones as former.
+fn follow(model: &mut Model, outcome: &Outcome, lesson: &Lesson, sequel: &Sequel) {
+    let mut labels = Vec::new();
+    for &(id, into) in &outcome.merged {
+        for gone in model.topics.extract_if(.., |topic| topic.id == id) {
+            labels.extend(gone.labels.into_iter().map(|label| (label, into)));
+            model.former_topics.push(FormerTopic {
+                id,
+                name: gone.name,
+                merged_into: Some(into),
+            });
+        }
+    }
+    let new = outcome.new.iter().map(|&(id, split_from)| Topic {
+        id,
+        split_from,
+        ..Topic::default()
+    });
+    model.topics.extend(new);
+    let named =
+        (lesson.label_names.iter().zip(&sequel.topic_of_label)).zip(&outcome.topic_of_label);
+    for ((name, given), found) in named {
+        labels.extend(
+            found
+                .filter(|_| given.is_none())
+                .map(|id| (name.clone(), id)),
+        );
+    }
+    for (label, id) in labels {
+        if let Some(topic) = model.topics.iter_mut().find(|topic| topic.id == id) {
+            if topic.name.is_empty() {
+                topic.name = label.clone();
+            }
+            if !topic.labels.contains(&label) {
+                topic.labels.push(label);
+            }
+        }
+    }
+}
+
+/// Replaces the head's pinned rows by those that the corrections now need.
+fn pin_corrections(head: &mut Head, model: &mut Model, texts: &Texts, outcome: &Outcome) {
+    let (corrected, wanted): (Vec<usize>, Vec<u32>) = (texts.lesson.labels.iter().enumerate())
+        .filter_map(|(text, &label)| Some((text, outcome.topic_of_label[label?]?)))
+        .unzip();
+    let rows = &mut model.head.topic_of_row;
+    if corrected.is_empty() && model.head.pinned_rows == 0 {
+        return;
+    }
+    let learnt = rows.len().saturating_sub(model.head.pinned_rows);
+    rows.truncate(learnt);
+    let mut prototypes = to_array(&unit(&head.tensors[0]))
+        .slice(s![..learnt, ..])
+        .to_owned();
+    let vectors = to_array(&unit(&texts.vectors)).select(Axis(0), &corrected);
+    pin(&mut prototypes, rows, vectors.view(), &wanted);
+    model.head.pinned_rows = rows.len() - learnt;
+    head.tensors[0] = from_array(prototypes.view());
+}
+
+/// The paper's head has a topic for every output from the start. Those that had no texts and now
+/// have some are the new ones, and are named afresh.
+fn wake_spare_outputs(model: &mut Model, topic_of_text: &[u32]) -> Vec<u32> {
+    let used: BTreeSet<&u32> = topic_of_text.iter().collect();
+    let topics = model.topics.iter_mut();
+    let woken = topics.filter(|topic| topic.size == 0 && used.contains(&topic.id));
+    let wake = |topic: &mut Topic| {
+        topic.name.clear();
+        topic.id
+    };
+    woken.map(wake).collect()
+}
+
+/// How many texts each stands for, of all that were ever seen. A topic's known texts share its old
+/// size, and where they come again they count as the update's own, so nothing counts twice.
+fn weights(parent: &Model, verdicts: &[Verdict], sequel: &Sequel, texts: &Texts) -> Vec<f64> {
+    let known = || (0..verdicts.len()).filter(|&text| sequel.known[text]);
+    let mut counts = BTreeMap::new();
+    known().for_each(|text| *counts.entry(verdicts[text].learnt).or_insert(0.0) += 1.0);
+    let mut weights = texts.sample_weights();
+    for text in known().filter(|&text| !sequel.present[text]) {
+        let topic = verdicts[text].learnt;
+        weights[text] += parent.topic(topic).map_or(0, |topic| topic.size) as f64 / counts[&topic];
+    }
+    weights
+}
+
+fn flows(before: &[Verdict], after: &[u32]) -> Vec<Flow> {
+    let mut counts = BTreeMap::new();
+    for (verdict, &to) in before
+        .iter()
+        .zip(after)
+        .filter(|(was, now)| was.shown != **now)
+    {
+        *counts.entry((verdict.shown, to)).or_insert(0) += 1;
+    }
+    let flow = |((from, to), texts)| Flow { from, to, texts };
+    let mut flows: Vec<Flow> = counts.into_iter().map(flow).collect();
+    flows.sort_by_key(|flow| Reverse(flow.texts));
+    flows
+}

@@ -1,0 +1,146 @@
+//! An update's grouping, between a model's ids and the numbers that grouping uses.
+
+use std::cmp::Reverse;
+use std::collections::BTreeSet;
+
+use anyhow::{Context, Result, ensure};
+use cctop_clustering::evidence::Evidence;
+use cctop_clustering::succession::{Before, succeed};
+use cctop_clustering::topics::Grouping;
+use cctop_common::Digest;
+use cctop_common::lesson::Lesson;
+use cctop_common::model::{Edit, Model};
+use cctop_common::succession::{Lineage, Outcome, Parent, Sequel, Verdict};
+use cctop_common::task::{Output, VERDICTS};
+use ndarray::ArrayView2;
+
+use super::group::answers;
+use super::{Workshop, damaged};
+
+impl Workshop {
+    pub(super) fn recall(&self, parent: &Parent, vectors: &[Digest]) -> Result<Output> {
+        let model: Model = self.get_json(parent.topics)?;
+        let head = self.head(parent.head, model.head.kind, &parent.encoder)?;
+        let vectors = self.seen(&parent.encoder, vectors)?;
+        let shown = head.predict(&vectors, &model.head).map_err(damaged)?;
+        let learnt = head.predict(&vectors, &model.unedited().0.head)?;
+        let verdicts: Vec<Verdict> = (learnt.iter().zip(shown))
+            .map(|(learnt, shown)| Verdict {
+                learnt: learnt.topic,
+                shown: shown.topic,
+            })
+            .collect();
+        Ok(Output::default().with_file(VERDICTS, self.put_json(&verdicts)?))
+    }
+
+    /// The topics that have something to teach, and how they follow from the parent's.
+    pub(super) fn succeed(
+        &self,
+        vectors: ArrayView2<f32>,
+        lesson: &Lesson,
+        lineage: Lineage,
+        seed: u64,
+    ) -> Result<(Grouping, Outcome)> {
+        let (model, edits) = self.get_json::<Model>(lineage.topics)?.unedited();
+        let verdicts: Vec<Verdict> = self.get_json(lineage.verdicts)?;
+        let sequel = sequel(lesson, vectors.nrows())?;
+        let mut ids = by_precedence(&model, &edits);
+        let old = ids.len();
+        let number = |id: u32| ids.iter().position(|&other| other == id);
+        let topic_of_row = verdicts.iter().map(|verdict| number(verdict.learnt));
+        let topic_of_row: Option<Vec<usize>> = topic_of_row.collect();
+        let numbered_labels: Vec<usize> = (labelled_topics(&model, lesson, sequel).enumerate())
+            .map(|(label, topic)| topic.and_then(number).unwrap_or(old + label))
+            .collect();
+        let labels: Vec<_> = (lesson.labels.iter())
+            .map(|label| label.map(|label| numbered_labels[label]))
+            .collect();
+        let evidence = Evidence {
+            answers: &answers(lesson),
+            labels: &labels,
+        };
+        let before = Before {
+            topics: old,
+            topic_of_row: &topic_of_row.context("a verdict is no topic of the model's")?,
+            known: &sequel.known,
+            old_answers: sequel.old_answers,
+        };
+        let next = succeed(vectors, &evidence, &before, seed);
+
+        let taught = (next.of_text.iter().zip(&next.weight)).filter(|(_, weight)| **weight > 0.0);
+        let taught = Vec::from_iter(BTreeSet::from_iter(taught.map(|(&topic, _)| topic)));
+        ensure!(!taught.is_empty(), "no text is left to teach the topics on");
+        let used = model.former_topics.iter().map(|former| former.id);
+        let unused = used.chain(ids.iter().copied()).max().map_or(0, |id| id + 1);
+        ids.extend((unused..).take(next.split_from.len()));
+        let outcome = Outcome {
+            ids: taught.iter().map(|&topic| ids[topic]).collect(),
+            merged: (ids.iter().zip(&next.successor))
+                .map(|(&id, &successor)| (id, ids[successor]))
+                .filter(|(id, successor)| id != successor)
+                .collect(),
+            new: ((old..).zip(&next.split_from))
+                .filter(|(topic, _)| taught.contains(topic))
+                .map(|(topic, from)| (ids[topic], from.map(|from| ids[from])))
+                .collect(),
+            topic_of_label: (numbered_labels.iter())
+                .map(|label| next.topic_of_label.get(label).map(|&topic| ids[topic]))
+                .collect(),
+            set_aside: next.set_aside,
+        };
+        let found = Grouping {
+            count: taught.len(),
+            // A text whose topic has nothing to teach has no weight, so its number is idle.
+            of_text: (next.of_text.iter())
+                .map(|topic| taught.binary_search(topic).unwrap_or(0))
+                .collect(),
+            weight: next.weight,
+            label_of_topic: vec![None; taught.len()],
+            wrong_share: next.wrong_share,
+        };
+        Ok((found, outcome))
+    }
+}
+
+pub(super) fn sequel(lesson: &Lesson, rows: usize) -> Result<&Sequel> {
+    let fits = |sequel: &&Sequel| {
+        [
+            sequel.known.len(),
+            sequel.present.len(),
+            lesson.labels.len(),
+        ] == [rows; 3]
+            && sequel.old_answers <= lesson.answers.len()
+    };
+    (lesson.sequel.as_ref().filter(fits)).context("the lesson is not that of an update")
+}
+
+/// The topic of the unedited `model` that each label stands for, unless it is a new name.
+pub(super) fn labelled_topics<'a>(
+    model: &'a Model,
+    lesson: &'a Lesson,
+    sequel: &'a Sequel,
+) -> impl Iterator<Item = Option<u32>> + 'a {
+    (lesson.label_names.iter().zip(&sequel.topic_of_label)).map(|(label, &topic)| {
+        let label = label.to_lowercase();
+        let named = || model.names().find(|(name, _)| name.to_lowercase() == label);
+        model.resolve(topic.or_else(|| Some(named()?.1))?)
+    })
+}
+
+/// The ids, with those first that should outlive a merger: the ones that a person named, then the largest.
+fn by_precedence(model: &Model, edits: &[Edit]) -> Vec<u32> {
+    let standing = |id: u32| {
+        let of_edit = |edit: &Edit| match edit {
+            Edit::Rename { topic, .. } if *topic == id => 1,
+            Edit::Merge { into, .. } if *into == id => 1,
+            Edit::Merge { topics, .. } if topics.contains(&id) => -1,
+            Edit::Retire { topic } if *topic == id => -2,
+            _ => 0,
+        };
+        let mut standings = edits.iter().rev().map(of_edit);
+        standings.find(|&standing| standing != 0).unwrap_or(0)
+    };
+    let mut topics: Vec<_> = model.topics.iter().collect();
+    topics.sort_by_key(|topic| Reverse((standing(topic.id), !topic.labels.is_empty(), topic.size)));
+    topics.iter().map(|topic| topic.id).collect()
+}

@@ -1,6 +1,8 @@
+from collections.abc import Iterator
 from pathlib import Path
 
 import pytest
+from cluster import Cluster, Minio, server_program
 from support import TICKETS, Cctop, random_encoder
 
 
@@ -36,3 +38,19 @@ def tuned_model(tmp_path_factory: pytest.TempPathFactory, pairs: Path) -> Path:
 @pytest.fixture(scope="session")
 def frozen_model(tmp_path_factory: pytest.TempPathFactory, pairs: Path) -> Path:
     return trained(tmp_path_factory.mktemp("frozen"), pairs, "--frozen")
+
+
+@pytest.fixture(scope="session")
+def minio(tmp_path_factory: pytest.TempPathFactory) -> Iterator[Minio]:
+    if not server_program("minio"):
+        pytest.skip("MinIO is not installed; run `make servers`")
+    server = Minio(tmp_path_factory.mktemp("minio"))
+    yield server
+    server.server.kill()
+
+
+@pytest.fixture
+def cluster(cctop: Cctop, tmp_path: Path, minio: Minio) -> Iterator[Cluster]:
+    """An empty store, with no coordinator or worker yet."""
+    with Cluster(tmp_path, minio) as started:
+        yield started

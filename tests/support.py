@@ -6,9 +6,10 @@ import os
 import re
 import struct
 import subprocess
-from collections.abc import Iterable
+import time
+from collections.abc import Callable, Iterable
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 import torch
 
@@ -17,6 +18,17 @@ BINARY = os.environ.get("CCTOP", str(ROOT / "target/release/cctop"))
 TICKETS = ROOT / "demo/tickets.csv"
 MINILM = "sentence-transformers/all-MiniLM-L6-v2"
 MARKERS = ["[CLS]", "[PAD]", "[SEP]", "[UNK]", "[MASK]"]
+
+T = TypeVar("T")
+
+
+def wait_for(condition: Callable[[], T | None]) -> T:
+    deadline = time.monotonic() + 120
+    while time.monotonic() < deadline:
+        if found := condition():
+            return found
+        time.sleep(0.02)
+    raise TimeoutError
 
 
 class Cctop:
@@ -40,6 +52,11 @@ class Cctop:
     def committed(self, kind: str) -> list[Path]:
         """The records of finished tasks in the store."""
         return sorted((self.cache / "store/v1/outputs" / kind).glob("*"))
+
+    def losses(self) -> list[list[float]]:
+        """Of each training stage in the store, shortest first."""
+        blobs = [json.loads(record.read_text())["files"]["losses"] for record in self.committed("train")]
+        return sorted((json.loads((self.cache / "store/v1/blobs" / blob).read_text()) for blob in blobs), key=len)
 
 
 def read_rows(path: Path | str) -> list[dict[str, str]]:

@@ -6,23 +6,10 @@ import shutil
 import signal
 import socket
 import subprocess
-import time
-from collections.abc import Callable
 from pathlib import Path
-from typing import TypeVar
 
 import pytest
-from support import BINARY, MINILM, TICKETS, Cctop, files_of
-
-T = TypeVar("T")
-
-
-def wait_for(condition: Callable[[], T]) -> T:
-    for _ in range(6000):
-        if found := condition():
-            return found
-        time.sleep(0.01)
-    raise TimeoutError
+from support import MINILM, TICKETS, Cctop, files_of, wait_for
 
 
 def workers_of(client: subprocess.Popen[str]) -> list[int]:
@@ -152,12 +139,6 @@ def test_the_coordinator_refuses_a_stranger(cctop: Cctop, training: tuple[object
         listing = subprocess.run(["ps", "-ww", "-o", "args=", "-p", str(workers_of(client)[0])], capture_output=True)
         words = listing.stdout.decode().split()
         url = words[words.index("--coordinator") + 1]
-        client.send_signal(signal.SIGSTOP)
-        command = [f"{BINARY}-worker", "--coordinator", url, "--token", "guess", "--store", "store"]
-        with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True) as stranger:
-            # The client is held until the stranger is ready, so that its job cannot end first.
-            stranger.stdout.readline()
-            client.send_signal(signal.SIGCONT)
-            assert "token is missing or wrong" in stranger.communicate()[1]
+        assert "token is missing or wrong" in cctop("jobs", "list", "--coordinator", url, code=2).stderr
         client.terminate()
     assert url.startswith("http://127.0.0.1:")

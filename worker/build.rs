@@ -1,19 +1,34 @@
 use std::path::PathBuf;
 use std::process::Command;
 
+/// What c10d's header includes of Gloo. `group.cpp` declares the little that it needs of them.
+const GLOO_HEADERS: [&str; 5] = [
+    "algorithm.h",
+    "common/error.h",
+    "context.h",
+    "rendezvous/store.h",
+    "transport/device.h",
+];
+
 fn main() {
     let libraries = torch_folder().join("lib");
     let mut bridge = cc::Build::new();
     bridge.cpp(true).std("c++17").warnings(false).opt_level(1);
     bridge
         .include(libraries.join("../include"))
-        .file("bridge/operators.cpp");
+        .include(libraries.join("../include/torch/csrc/api/include"))
+        .include(empty_gloo_headers())
+        .define("USE_DISTRIBUTED", None)
+        .define("USE_C10D_GLOO", None)
+        .files(["bridge/operators.cpp", "bridge/group.cpp"]);
 
     println!("cargo::rustc-check-cfg=cfg(cuda)");
     if libraries.join("libtorch_cuda.so").exists() {
         // The wheel's CUDA headers are in the `nvidia` packages beside it.
         bridge
             .include(libraries.join("../../nvidia/cu13/include"))
+            .include(libraries.join("../../nvidia/nccl/include"))
+            .define("USE_C10D_NCCL", None)
             .file("bridge/cuda.cpp");
         println!("cargo::rustc-cfg=cuda");
         println!("cargo::rustc-link-lib=c10_cuda");
@@ -26,6 +41,16 @@ fn main() {
     println!("cargo::rustc-link-search=native={}", libraries.display());
     println!("cargo::rustc-link-arg=-Wl,-rpath,{}", libraries.display());
     println!("cargo::metadata=torch_lib={}", libraries.display());
+}
+
+fn empty_gloo_headers() -> PathBuf {
+    let folder = PathBuf::from(std::env::var_os("OUT_DIR").expect("cargo sets it"));
+    for header in GLOO_HEADERS.map(|name| folder.join("gloo").join(name)) {
+        std::fs::create_dir_all(header.with_file_name(""))
+            .and_then(|()| std::fs::write(header, ""))
+            .expect("OUT_DIR is writable");
+    }
+    folder
 }
 
 /// The torch package of the first Python on PATH, which is also the one that torch-sys takes.

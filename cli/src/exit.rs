@@ -1,17 +1,25 @@
 //! How both binaries start their log and end: 0 is success, 2 is the user's input, 1 is the rest.
 
-use std::io;
+use std::io::{self, IsTerminal};
 use std::process::ExitCode;
 
 use cctop_common::InputError;
 use tracing_subscriber::EnvFilter;
 
-pub fn after(run: impl FnOnce() -> anyhow::Result<()>) -> ExitCode {
-    let filter = EnvFilter::try_from_env("CCTOP_LOG").unwrap_or_else(|_| "off,cctop=warn".into());
-    tracing_subscriber::fmt()
+/// `level` is how much is logged unless CCTOP_LOG says otherwise.
+pub fn after(level: &str, run: impl FnOnce() -> anyhow::Result<()>) -> ExitCode {
+    let filter = EnvFilter::try_from_env("CCTOP_LOG")
+        .unwrap_or_else(|_| format!("off,cctop={level}").into());
+    let log = tracing_subscriber::fmt()
         .with_env_filter(filter)
-        .with_writer(io::stderr)
-        .init();
+        .with_writer(io::stderr);
+    match std::env::var("CCTOP_LOG_FORMAT").as_deref() {
+        Ok("json") => log.json().flatten_event(true).init(),
+        _ => log
+            .with_target(false)
+            .with_ansi(io::stderr().is_terminal())
+            .init(),
+    }
     let Err(error) = run() else {
         return ExitCode::SUCCESS;
     };

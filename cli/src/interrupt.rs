@@ -29,9 +29,7 @@ pub fn watch() -> std::io::Result<()> {
             std::mem::take(&mut *pending)
                 .into_values()
                 .for_each(|action| action());
-            eprintln!(
-                "\nInterrupted. The same command will carry on from the last finished stage."
-            );
+            eprintln!("\nInterrupted. The same command will carry on from where this one was.");
             std::process::exit(128 + kind.as_raw_value());
         });
     }

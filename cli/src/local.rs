@@ -1,43 +1,27 @@
 //! Local mode: the real coordinator on a loopback port, real worker processes, and a store in the cache.
 
 use std::io::{BufRead, BufReader};
-use std::os::unix::process::CommandExt;
 use std::path::PathBuf;
-use std::process::{Child, Command, Stdio};
+use std::process::{Child, Stdio};
 use std::sync::{Arc, Mutex};
+use std::time::Duration;
 
 use anyhow::{Context, Result, bail};
 use cctop_common::InputError;
 use cctop_common::device::{DeviceChoice, DeviceReport};
-use cctop_common::store::Store;
-use cctop_proto::Token;
+use cctop_common::store::{Objects, Store, parse_duration};
+use cctop_coordinator::{Coordinator, Settings};
+use cctop_proto::{Address, Token};
 use tokio::net::TcpListener;
 
+pub use crate::hardware::Hardware;
+
+use crate::commands::coordinator::{CHECKPOINT_EVERY, KEEP, Setting};
+use crate::crew;
 use crate::interrupt::{Cleanup, RUNTIME};
 
-const MOST_WORKERS: i64 = 64;
-
-/// Settings that libtorch's libraries take only from the environment, some of them before `main`.
-const LIBTORCH_DEFAULTS: [(&str, &str); 3] = [
-    // Threads would spin for milliseconds after each operator, which makes a step ten times slower as
-    // soon as another program wants a core.
-    ("GOMP_SPINCOUNT", "2000"),
-    // Two caches of compiled products, keyed by shape. Packed batches seldom repeat one, and the usual
-    // 1,024 entries fragment the heap by a gigabyte or more.
-    ("ONEDNN_PRIMITIVE_CACHE_CAPACITY", "32"),
-    ("LRU_CACHE_CAPACITY", "32"),
-];
-
-#[derive(clap::Args, Clone)]
-#[command(next_help_heading = "Hardware")]
-pub struct Hardware {
-    /// auto, cpu, cuda or cuda:N
-    #[arg(long, default_value_t)]
-    device: DeviceChoice,
-    /// Worker processes [default: one for each GPU, or one on the CPU]
-    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u16).range(1..=MOST_WORKERS))]
-    workers: Option<u16>,
-}
+/// An empty file each, which lets a repeated command know its own output.
+const RECEIPTS_KEPT: Duration = Duration::from_secs(400 * 24 * 3600);
 
 pub fn cache_folder() -> Result<PathBuf> {
     let chosen = std::env::var_os("CCTOP_CACHE")
@@ -64,58 +48,66 @@ pub fn cache_folder() -> Result<PathBuf> {
 }
 
 pub struct Cluster {
-    pub url: String,
+    pub address: Address,
     secret: String,
     store: PathBuf,
     device: DeviceChoice,
     count: usize,
     workers: Arc<Mutex<Vec<Child>>>,
-    _stop_workers: Cleanup,
+    _stop: Cleanup,
 }
 
 impl Cluster {
-    /// Returns once every worker has its device, with what the first says of its own.
+    /// Returns once every worker has joined, with what the first says of its device.
     pub fn start(hardware: &Hardware) -> Result<(Self, DeviceReport)> {
+        let (store, secret) = (
+            cache_folder()?.join("store"),
+            format!("{:032x}", rand::random::<u128>()),
+        );
+        let settings = Settings {
+            store: Store {
+                objects: Objects::in_folder(&store)?,
+                keep: from_environment(KEEP)?,
+            },
+            log: Objects::in_memory(),
+            token: Token::new(&secret)?,
+            identity: None,
+            checkpoint_interval: from_environment(CHECKPOINT_EVERY)?,
+        };
         let listener = RUNTIME.block_on(TcpListener::bind("127.0.0.1:0"))?;
+        let address = Address::new(
+            &format!("http://{}", listener.local_addr()?),
+            settings.token.clone(),
+            None,
+        )?;
+        let coordinator = RUNTIME.block_on(Coordinator::open(settings))?;
+        let serving = RUNTIME.spawn(async move { coordinator.serve(listener, None).await });
+        let receipts = cache_folder()?.join("receipts");
+        RUNTIME.spawn_blocking(move || remove_old_files(receipts));
+
         let workers = Arc::new(Mutex::new(Vec::<Child>::new()));
         let to_stop = workers.clone();
         let mut cluster = Self {
-            url: format!("http://{}", listener.local_addr()?),
-            secret: format!("{:032x}", rand::random::<u128>()),
-            store: cache_folder()?.join("store"),
+            address,
+            secret,
+            store,
             device: hardware.device,
             count: hardware.workers.unwrap_or(1).into(),
             workers,
-            _stop_workers: Cleanup::new(move || {
+            _stop: Cleanup::new(move || {
+                serving.abort();
                 for mut worker in to_stop.lock().expect("no holder panics").drain(..) {
                     worker.kill().and_then(|()| worker.wait()).ok();
                 }
             }),
         };
-        RUNTIME.spawn(cctop_coordinator::serve(
-            listener,
-            Store::in_folder(&cluster.store)?,
-            cluster.token(),
-        ));
-
+        let report = cluster.hire(0)?.expect("there is a worker");
         // Only a worker can count the GPUs.
-        let (first, report) = ready(cluster.spawn(0)?)?;
-        cluster.workers().push(first);
         if hardware.workers.is_none() && !matches!(hardware.device, DeviceChoice::Gpu(_)) {
             cluster.count = report.gpus.max(1);
-        }
-        for worker in (1..cluster.count)
-            .map(|place| cluster.spawn(place))
-            .collect::<Result<Vec<_>>>()?
-        {
-            let (worker, _) = ready(worker)?;
-            cluster.workers().push(worker);
+            cluster.hire(1)?;
         }
         Ok((cluster, report))
-    }
-
-    pub fn token(&self) -> Token {
-        Token::new(&self.secret).expect("hexadecimal is a valid header")
     }
 
     /// Starts again each worker that has died. The coordinator fails a job that keeps killing them.
@@ -123,10 +115,24 @@ impl Cluster {
         for (place, worker) in self.workers().iter_mut().enumerate() {
             if let Some(status) = worker.try_wait()? {
                 eprintln!("warning: a worker ended ({status}); starting another");
-                *worker = ready(self.spawn(place)?)?.0;
+                *worker = self.spawn(place)?;
             }
         }
         Ok(())
+    }
+
+    /// Starts the workers from `first` on, all at once. Returns the first one's report.
+    fn hire(&self, first: usize) -> Result<Option<DeviceReport>> {
+        let mut reports = Vec::new();
+        for worker in (first..self.count)
+            .map(|place| self.spawn(place))
+            .collect::<Result<Vec<_>>>()?
+        {
+            let (worker, report) = ready(worker)?;
+            self.workers().push(worker);
+            reports.push(report);
+        }
+        Ok(reports.into_iter().next())
     }
 
     fn workers(&self) -> std::sync::MutexGuard<'_, Vec<Child>> {
@@ -134,41 +140,46 @@ impl Cluster {
     }
 
     fn spawn(&self, place: usize) -> Result<Child> {
-        // An installer links to this program, and the worker lies beside the real file.
-        let program = std::env::current_exe()?
-            .canonicalize()?
-            .with_file_name("cctop-worker");
-        let mut command = Command::new(&program);
+        let mut command = crew::worker_command()?;
         command.args([
+            "--local",
+            "--name",
+            "worker",
             "--coordinator",
-            &self.url,
+            &self.address.to_string(),
+        ]);
+        command.args([
             "--device",
             &self.device.to_string(),
-            "--exit-with-stdin",
+            "--workers",
+            &self.count.to_string(),
         ]);
         command
-            .args([
-                "--place",
-                &place.to_string(),
-                "--workers",
-                &self.count.to_string(),
-            ])
             .arg("--store")
-            .arg(&self.store);
-        command.envs(
-            LIBTORCH_DEFAULTS
-                .into_iter()
-                .filter(|(name, _)| std::env::var_os(name).is_none()),
-        );
-        // Its own process group keeps the terminal's Ctrl-C from looking like a crash.
-        command
+            .arg(&self.store)
             .env("CCTOP_TOKEN", &self.secret)
-            .stdin(Stdio::piped())
-            .stdout(Stdio::piped())
-            .process_group(0);
-        command
-            .spawn()
-            .with_context(|| format!("cannot start `{}`", program.display()))
+            .env_remove("CCTOP_TLS_CA");
+        crew::spawn(
+            command
+                .env("NCCL_SOCKET_IFNAME", "lo")
+                .stdout(Stdio::piped()),
+            place,
+        )
+    }
+}
+
+fn from_environment(Setting { variable, default }: Setting) -> Result<Duration, InputError> {
+    let text = std::env::var(variable).unwrap_or(default.into());
+    parse_duration(&text)
+        .map_err(|hint| InputError::new(format!("cannot use {variable}={text}"), hint))
+}
+
+fn remove_old_files(folder: PathBuf) {
+    for file in folder.read_dir().into_iter().flatten().flatten() {
+        let written = file.metadata().and_then(|file| file.modified());
+        if written.is_ok_and(|time| time.elapsed().is_ok_and(|age| age > RECEIPTS_KEPT)) {
+            std::fs::remove_file(file.path()).ok();
+        }
     }
 }
 

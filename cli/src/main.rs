@@ -1,9 +1,12 @@
 //! The `cctop` command. It never loads libtorch: tensors live in `cctop-worker`.
 
 mod commands;
+mod connection;
+mod crew;
 mod encoders;
 mod estimate;
 mod exit;
+mod hardware;
 mod heritage;
 mod hub;
 mod interrupt;
@@ -16,6 +19,7 @@ mod parcel;
 mod predictions;
 mod progress;
 mod session;
+mod worker_args;
 
 use std::process::ExitCode;
 
@@ -54,26 +58,48 @@ enum Command {
     Bench(bench::Args),
     /// Run the job that a file describes
     Submit(submit::Args),
+    /// List, follow, cancel and fetch a cluster's jobs
+    #[command(subcommand)]
+    Jobs(jobs::Command),
+    /// Run a cluster's coordinator
+    Coordinator(coordinator::Args),
+    /// Work for a cluster's coordinator
+    Worker(worker_args::WorkerArgs),
 }
 
 fn main() -> ExitCode {
-    let command = Command::parse();
-    exit::after(|| {
-        interrupt::watch()?;
-        match command {
-            Command::Ask(args) => ask::run(args),
-            Command::Train(args) => train::run(args),
-            Command::Predict(args) => predict::run(args),
-            Command::Eval(args) => eval::run(args),
-            Command::Discover(args) => discover::run(args),
-            Command::Update(args) => update::run(args),
-            Command::Export(args) => export::run(args),
-            Command::Patch(args) => patch::run(args),
-            Command::Submit(args) => submit::run(args),
-            Command::Topics(command) => topics::run(command),
-            Command::Embed(args) => embed::run(args),
-            Command::SamplePairs(args) => sample_pairs::run(args),
-            Command::Bench(args) => bench::run(args),
+    match Command::parse() {
+        Command::Coordinator(args) => exit::after("info", || coordinator::run(args)),
+        Command::Worker(args) => exit::after("info", || worker::run(&args)),
+        // A client hears of the local coordinator's warnings through the job's status.
+        command => exit::after(
+            "warn,cctop_coordinator=error,cctop_common::store=error",
+            || {
+                interrupt::watch()?;
+                run(command).or_else(|error| error.downcast().map(|session::Detached| ()))
+            },
+        ),
+    }
+}
+
+fn run(command: Command) -> anyhow::Result<()> {
+    match command {
+        Command::Ask(args) => ask::run(args),
+        Command::Train(args) => train::run(args),
+        Command::Predict(args) => predict::run(args),
+        Command::Eval(args) => eval::run(args),
+        Command::Discover(args) => discover::run(args),
+        Command::Update(args) => update::run(args),
+        Command::Export(args) => export::run(args),
+        Command::Patch(args) => patch::run(args),
+        Command::Submit(args) => submit::run(args),
+        Command::Topics(command) => topics::run(command),
+        Command::Embed(args) => embed::run(args),
+        Command::SamplePairs(args) => sample_pairs::run(args),
+        Command::Bench(args) => bench::run(args),
+        Command::Jobs(command) => jobs::run(command),
+        Command::Coordinator(_) | Command::Worker(_) => {
+            unreachable!("the services handle signals for themselves")
         }
-    })
+    }
 }

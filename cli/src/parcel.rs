@@ -16,6 +16,8 @@ use crate::local::cache_folder;
 const SHARD_BYTES: usize = 8 << 20;
 
 pub struct Parcel {
+    /// What `cctop jobs fetch` will need to write the result, if that is more than its files.
+    pub delivery_json: String,
     spool: File,
     items: Vec<(Digest, Place)>,
 }
@@ -36,6 +38,7 @@ pub fn scratch_file() -> Result<File> {
 impl Parcel {
     pub fn new() -> Result<Self> {
         Ok(Self {
+            delivery_json: String::new(),
             spool: scratch_file()?,
             items: Vec::new(),
         })

@@ -2,6 +2,7 @@
 
 use std::time::{Duration, Instant};
 
+use cctop_common::error::excerpt;
 use cctop_proto::Running;
 use indicatif::{ProgressBar, ProgressStyle};
 
@@ -10,7 +11,10 @@ const LOG_INTERVAL: Duration = Duration::from_secs(15);
 const WORTH_SHOWING: Duration = Duration::from_millis(300);
 
 #[derive(Default)]
-pub struct Progress(Option<Stage>);
+pub struct Progress {
+    stage: Option<Stage>,
+    warnings: Vec<String>,
+}
 
 struct Stage {
     status: Running,
@@ -22,16 +26,25 @@ struct Stage {
 }
 
 impl Progress {
-    pub fn show(&mut self, status: Running) {
+    pub fn show(&mut self, mut status: Running) {
+        for warning in status
+            .warnings
+            .iter()
+            .filter(|warning| !self.warnings.contains(warning))
+        {
+            self.say(&format!("warning: {}", excerpt(warning, 600)));
+        }
+        self.warnings = std::mem::take(&mut status.warnings);
+        // Stages in a row with one title, such as the rounds of a search, show as one.
         if self
-            .0
+            .stage
             .as_ref()
-            .is_some_and(|stage| stage.status.stage != status.stage)
+            .is_some_and(|stage| stage.status.title != status.title)
         {
             self.finish_stage();
         }
         let now = Instant::now();
-        let stage = self.0.get_or_insert_with(|| {
+        let stage = self.stage.get_or_insert_with(|| {
             let style = ProgressStyle::with_template("{prefix} {bar:20} {wide_msg}")
                 .expect("the template is valid");
             let bar = ProgressBar::no_length()
@@ -45,16 +58,29 @@ impl Progress {
                 bar,
             }
         });
-        if status.done == 0 || now - stage.started < WORTH_SHOWING {
+        if status.total == 0 || (status.stage != stage.status.stage && status.done == 0) {
+            (status.done, status.total) = (stage.status.done, stage.status.total);
+        }
+        if stage.status.total == 0
+            || status.done <= stage.baseline.1
+            || now - stage.started < WORTH_SHOWING
+        {
             stage.baseline = (now, status.done);
         }
         stage.status = status;
         self.tick();
     }
 
+    pub fn say(&self, line: &str) {
+        match &self.stage {
+            Some(stage) => stage.bar.suspend(|| eprintln!("{line}")),
+            None => eprintln!("{line}"),
+        }
+    }
+
     pub fn tick(&mut self) {
         let Some(stage) = self
-            .0
+            .stage
             .as_mut()
             .filter(|stage| stage.started.elapsed() >= WORTH_SHOWING)
         else {
@@ -81,7 +107,7 @@ impl Progress {
             started,
             bar,
             ..
-        }) = self.0.take()
+        }) = self.stage.take()
         else {
             return;
         };
@@ -115,6 +141,9 @@ impl Stage {
             ..
         } = &self.status;
         let (since, from) = self.baseline;
+        if !self.status.waiting.is_empty() {
+            return format!("waiting: {}", excerpt(&self.status.waiting, 600));
+        }
         if *total == 0 || *done <= from {
             return format!("{} so far", spoken(self.started.elapsed().as_secs_f64()));
         }

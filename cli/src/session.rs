@@ -1,91 +1,168 @@
-//! The client's side of a job: upload, submit, watch, fetch.
+//! The client's side of a job: upload, submit, watch, fetch. Every call outlasts a coordinator's restart.
 
 use std::io::Write;
+use std::path::{Component, Path};
 use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow, ensure};
 use cctop_common::device::DeviceReport;
 use cctop_common::digest::json;
+use cctop_common::error::excerpt;
 use cctop_common::job::Job;
 use cctop_common::task::Output;
 use cctop_common::{Digest, InputError};
 use cctop_proto::job_status::State;
-use cctop_proto::{BlobId, Client, Failure, JobSpec};
+use cctop_proto::{Address, BlobId, Client, Failure, JobId, JobSpec, Nothing, Texts, WorkerReport};
+use tonic::{Code, Response, Status};
 
+use crate::hardware::Hardware;
 use crate::interrupt::RUNTIME;
-use crate::local::{Cluster, Hardware};
+use crate::local::Cluster;
+use crate::output::print;
 use crate::parcel::Parcel;
 use crate::progress::Progress;
 
-/// How long a job may be quiet before we look after its workers.
+/// How long a job may be quiet before we look after its workers, and how soon a failed call is repeated.
 const PATIENCE: Duration = Duration::from_millis(500);
+
+/// Ends a command, with success, as soon as its job is in the cluster's hands.
+#[derive(Debug, thiserror::Error)]
+#[error("the job goes on without this command")]
+pub struct Detached;
 
 pub struct Session {
     pub device: DeviceReport,
+    /// As they were when the session started.
+    pub workers: Vec<WorkerReport>,
     client: Client,
-    cluster: Cluster,
+    address: Address,
+    terms: JobSpec,
+    detaches: bool,
+    local: Option<Cluster>,
 }
 
 impl Session {
     pub fn start(hardware: &Hardware) -> Result<Self> {
+        let terms = hardware.terms()?;
+        if hardware.connection.url().is_some() {
+            return Ok(Self {
+                terms,
+                detaches: hardware.detach,
+                ..Self::connect(hardware.connection.address()?)?
+            });
+        }
         let (cluster, device) = Cluster::start(hardware)?;
-        let client = RUNTIME.block_on(cctop_proto::connect(&cluster.url, cluster.token()))?;
+        let session = Self::connect(cluster.address.clone())?;
         Ok(Self {
             device,
+            local: Some(cluster),
+            ..session
+        })
+    }
+
+    /// Fails at once if the coordinator is not there, since the address may be wrong.
+    pub fn connect(address: Address) -> Result<Self> {
+        let greeting = RUNTIME.block_on(async {
+            let mut client = address.connect().await?;
+            let workers = client
+                .list_workers(Nothing {})
+                .await
+                .map_err(refused)?
+                .into_inner()
+                .workers;
+            anyhow::Ok((client, workers))
+        });
+        let (client, workers) = greeting.map_err(|error| match InputError::within(&error) {
+            Some(_) => error,
+            None => anyhow!("{}", error.root_cause())
+                .context(format!("cannot reach the coordinator at {address}")),
+        })?;
+        let gpus = workers
+            .iter()
+            .filter(|worker| worker.hello.as_ref().is_some_and(|hello| hello.gpu))
+            .count();
+        Ok(Self {
+            device: DeviceReport {
+                name: address.to_string(),
+                gpus,
+                cpu_flops: None,
+            },
+            workers,
             client,
-            cluster,
+            address,
+            terms: JobSpec::default(),
+            detaches: false,
+            local: None,
         })
     }
 
     /// The outputs of the job's last stage.
     pub fn run(&mut self, job: &Job, inputs: &Parcel) -> Result<Vec<Output>> {
+        if self.local.is_none() {
+            eprintln!("Uploading to {}.", self.address);
+        }
         self.upload(inputs)?;
-        RUNTIME.block_on(async {
-            let id = self
-                .client
-                .submit(JobSpec {
-                    job_json: json(job),
-                })
-                .await
-                .map_err(refused)?
-                .into_inner();
-            let mut statuses = self.client.watch(id).await.map_err(refused)?.into_inner();
-            let mut progress = Progress::default();
+        let spec = JobSpec {
+            job_json: json(job),
+            delivery_json: inputs.delivery_json.clone(),
+            ..self.terms.clone()
+        };
+        let id = self.call(async |client| client.submit(spec.clone()).await)?;
+        if self.detaches {
+            print(&id.id)?;
+            return Err(Detached.into());
+        }
+        if self.local.is_none() {
+            eprintln!("Job {:.12} goes on even if this command is stopped.", id.id);
+        }
+        self.follow(&id)
+    }
+
+    /// Shows the job's progress until it ends.
+    pub fn follow(&self, id: &JobId) -> Result<Vec<Output>> {
+        let mut progress = Progress::default();
+        loop {
+            let mut statuses = self.call(async |client| client.watch(id.clone()).await)?;
             loop {
-                self.cluster.replace_dead_workers()?;
-                let Ok(status) = tokio::time::timeout(PATIENCE, statuses.message()).await else {
-                    progress.tick();
-                    continue;
-                };
-                match status
-                    .map_err(refused)?
-                    .and_then(|status| status.state)
-                    .context("the coordinator hung up")?
+                self.local
+                    .iter()
+                    .try_for_each(Cluster::replace_dead_workers)?;
+                match RUNTIME
+                    .block_on(async { tokio::time::timeout(PATIENCE, statuses.message()).await })
                 {
-                    State::Running(running) => progress.show(running),
-                    State::Failure(failure) => return Err(failed(failure)),
-                    State::OutputsJson(outputs) => {
-                        progress.finish_stage();
-                        return Ok(serde_json::from_str(&outputs)?);
-                    }
+                    Err(_) => progress.tick(),
+                    Ok(Ok(None) | Err(_)) => break std::thread::sleep(PATIENCE),
+                    Ok(Ok(Some(status))) => match status
+                        .state
+                        .context("the job has no state that this cctop knows")?
+                    {
+                        State::Running(running) => progress.show(running),
+                        State::Failure(failure) => return Err(failed(failure)),
+                        State::OutputsJson(outputs) => {
+                            progress.finish_stage();
+                            return read_outputs(&outputs);
+                        }
+                    },
                 }
             }
-        })
+        }
     }
 
     pub fn fetch_into(&mut self, blob: Digest, out: &mut impl Write) -> Result<()> {
-        RUNTIME.block_on(async {
-            let mut chunks = self
-                .client
-                .get_blob(blob_id(blob))
-                .await
-                .map_err(refused)?
-                .into_inner();
-            while let Some(chunk) = chunks.message().await.map_err(refused)? {
-                out.write_all(&chunk.data)?;
+        let mut written = 0;
+        loop {
+            let (mut chunks, mut received) = (
+                self.call(async |client| client.get_blob(blob_id(blob)).await)?,
+                0,
+            );
+            // After a break the blob starts again, and what was written is passed over.
+            while let Ok(chunk) = RUNTIME.block_on(chunks.message()) {
+                let Some(chunk) = chunk else { return Ok(()) };
+                out.write_all(chunk.data.get(written - received..).unwrap_or_default())?;
+                received += chunk.data.len();
+                written = written.max(received);
             }
-            Ok(())
-        })
+        }
     }
 
     pub fn fetch(&mut self, blob: Digest) -> Result<Vec<u8>> {
@@ -94,31 +171,93 @@ impl Session {
         Ok(bytes)
     }
 
-    fn upload(&mut self, inputs: &Parcel) -> Result<()> {
-        RUNTIME.block_on(async {
-            for (digest, read) in inputs.blobs() {
-                if !self
-                    .client
-                    .has_blob(blob_id(digest))
+    /// Removes from the store every blob that holds one of the texts. Returns how many.
+    pub fn forget(&mut self, texts: &[String]) -> Result<u64> {
+        Ok(self
+            .call(async |client| {
+                client
+                    .forget(Texts {
+                        texts: texts.into(),
+                    })
                     .await
-                    .map_err(refused)?
-                    .get_ref()
-                    .present
-                {
-                    let stored = self
-                        .client
-                        .put_blob(tokio_stream::iter(cctop_proto::chunks(read()?.into())))
-                        .await
-                        .map_err(refused)?;
-                    ensure!(
-                        *stored.get_ref() == blob_id(digest),
-                        "an input changed while it was being read"
-                    );
-                }
-            }
-            Ok(())
-        })
+            })?
+            .blobs)
     }
+
+    /// Repeats the call while the coordinator or its store is away, and says so.
+    pub fn call<T>(
+        &self,
+        call: impl AsyncFn(&mut Client) -> Result<Response<T>, Status>,
+    ) -> Result<T> {
+        let mut has_said = false;
+        loop {
+            match RUNTIME.block_on(call(&mut self.client.clone())) {
+                Ok(reply) => return Ok(reply.into_inner()),
+                Err(status)
+                    if matches!(
+                        status.code(),
+                        Code::Unavailable | Code::Unknown | Code::Cancelled | Code::Internal
+                    ) =>
+                {
+                    if !std::mem::replace(&mut has_said, true) {
+                        eprintln!(
+                            "Waiting for the coordinator: {}",
+                            excerpt(status.message(), 600)
+                        );
+                    }
+                    std::thread::sleep(PATIENCE);
+                }
+                Err(status) => return Err(refused(status)),
+            }
+        }
+    }
+
+    fn upload(&self, inputs: &Parcel) -> Result<()> {
+        for (digest, read) in inputs.blobs() {
+            if !self
+                .call(async |client| client.has_blob(blob_id(digest)).await)?
+                .present
+            {
+                let blob = bytes::Bytes::from(read()?);
+                let stored = self.call(async |client| {
+                    client
+                        .put_blob(tokio_stream::iter(cctop_proto::chunks(blob.clone())))
+                        .await
+                })?;
+                ensure!(
+                    stored == blob_id(digest),
+                    "an input changed while it was being read"
+                );
+            }
+        }
+        Ok(())
+    }
+}
+
+/// Files are written under their names, and a job may be somebody else's.
+fn read_outputs(json: &str) -> Result<Vec<Output>> {
+    let outputs: Vec<Output> = serde_json::from_str(json)?;
+    for name in outputs.iter().flat_map(|output| output.files.keys()) {
+        let stays_inside = Path::new(name)
+            .components()
+            .all(|part| matches!(part, Component::Normal(_)));
+        ensure!(
+            stays_inside,
+            "the job's result names a file outside its folder: `{}`",
+            excerpt(name, 200)
+        );
+    }
+    Ok(outputs)
+}
+
+#[test]
+fn a_result_names_no_file_outside_its_folder() {
+    let is_read =
+        |name| read_outputs(&json(&[Output::default().with_file(name, Digest::of(""))])).is_ok();
+    assert_eq!(
+        ["1_Pooling/config.json", "../x", "/etc/x", "a/../../x"].map(is_read),
+        [true, false, false, false]
+    );
 }
 
 fn blob_id(digest: Digest) -> BlobId {
@@ -127,8 +266,19 @@ fn blob_id(digest: Digest) -> BlobId {
     }
 }
 
-fn refused(status: tonic::Status) -> anyhow::Error {
-    anyhow!("the coordinator answered: {}", status.message())
+fn refused(status: Status) -> anyhow::Error {
+    let hint = match status.code() {
+        Code::Unauthenticated => "set CCTOP_TOKEN to the coordinator's",
+        Code::NotFound => "`cctop jobs list` shows the jobs",
+        Code::InvalidArgument => {
+            "give more of a job's id, or check that the coordinator is as new as this cctop"
+        }
+        Code::Unknown | Code::Cancelled => {
+            return anyhow!("{}; does it expect TLS?", status.message());
+        }
+        _ => return anyhow!("the coordinator answered: {}", status.message()),
+    };
+    InputError::new(status.message(), hint).into()
 }
 
 fn failed(failure: Failure) -> anyhow::Error {
@@ -137,6 +287,7 @@ fn failed(failure: Failure) -> anyhow::Error {
             message,
             hint,
             bad_input: true,
+            ..
         } => InputError::new(message, hint).into(),
         Failure { message, hint, .. } if hint.is_empty() => anyhow!(message),
         Failure { message, hint, .. } => anyhow!("{message}; {hint}"),

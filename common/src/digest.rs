@@ -4,6 +4,10 @@ use std::{fmt, io, str::FromStr};
 
 use serde::{Deserialize, Serialize};
 
+/// Changes whenever the same task would compute something else. Until then, caches and checkpoints
+/// carry over from release to release.
+const WORK_REVISION: &str = "0.1.0";
+
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 #[serde(into = "String", try_from = "String")]
 pub struct Digest([u8; 32]);
@@ -22,9 +26,19 @@ impl Digest {
         ))
     }
 
-    /// The name of some work, which differs between releases because its result may.
+    /// The name of some work.
     pub fn of_work(work: &impl Serialize) -> Self {
-        Self::of(json(&(env!("CARGO_PKG_VERSION"), work)))
+        Self::of(json(&(WORK_REVISION, work)))
+    }
+
+    /// Every digest that some JSON holds as a string.
+    pub fn all_in(json: &str) -> impl Iterator<Item = Self> {
+        json.split('"').filter_map(|piece| piece.parse().ok())
+    }
+
+    /// Enough of it for people to tell it from others.
+    pub fn short(&self) -> String {
+        self.to_string()[..12].into()
     }
 }
 
@@ -41,7 +55,7 @@ impl fmt::Display for Digest {
 
 impl fmt::Debug for Digest {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(&self.to_string()[..12])
+        f.write_str(&self.short())
     }
 }
 

@@ -1,138 +1,317 @@
 //! Feeds the state machine and carries out its commands.
 
-use std::collections::HashMap;
-use std::sync::{Arc, Mutex};
+use std::collections::{HashMap, HashSet};
+use std::sync::{Arc, Mutex, MutexGuard};
 use std::time::{Duration, Instant};
 
+use anyhow::Result;
 use cctop_common::Digest;
 use cctop_common::digest::json;
 use cctop_common::job::Job;
-use cctop_common::store::Store;
-use cctop_common::task::Output;
-use cctop_proto::{Assignment, Failure, JobStatus};
-use tokio::sync::{mpsc, watch};
+use cctop_common::store::{Store, TaskName};
+use cctop_proto::assignment::Order;
+use cctop_proto::job_status::State as Status;
+use cctop_proto::{Assignment, Failure, Hello, Welcome};
+use jiff::Timestamp;
+use tokio::sync::{Notify, Semaphore, mpsc};
 
-use crate::state::{Command, Event, State, WorkerId};
+use crate::book::{Book, End, Page, Record, Submission};
+use crate::journal::Journal;
+use crate::state::{Command, Event, Limits, Note, Outcome, State, TICK, WorkerId};
 
-const TICK: Duration = Duration::from_secs(1);
+const RECALLS_AT_ONCE: usize = 32;
+const LONGEST_BETWEEN_SWEEPS: Duration = Duration::from_secs(3600);
 
-#[derive(Clone)]
 pub struct Driver {
+    /// Fails at once, for calls that a client can repeat.
     pub store: Store,
+    pub journal: Journal,
+    pub job_ended: Notify,
+    patient: Store,
     started: Instant,
-    shared: Arc<Mutex<Shared>>,
+    recalls: Semaphore,
+    /// Held in turn, so that a checkpoint is committed before an older one goes.
+    checkpoint_turn: Mutex<Option<tokio::task::JoinHandle<()>>>,
+    shared: Mutex<Shared>,
 }
 
-#[derive(Default)]
-struct Shared {
-    state: State,
-    next_worker: WorkerId,
-    workers: HashMap<WorkerId, mpsc::UnboundedSender<Assignment>>,
-    statuses: HashMap<Digest, watch::Sender<JobStatus>>,
+pub struct Shared {
+    pub state: State,
+    last_worker: WorkerId,
+    workers: HashMap<WorkerId, (String, mpsc::UnboundedSender<Assignment>)>,
 }
 
 impl Driver {
-    pub fn new(store: Store) -> Self {
-        Self {
+    /// Takes up every job that the journal has no end for.
+    pub fn start(store: Store, journal: Journal, checkpoint_interval: Duration) -> Arc<Self> {
+        let state = State::new(checkpoint_interval);
+        let driver = Arc::new(Self {
+            patient: store.patient(),
             store,
+            journal,
+            job_ended: Notify::new(),
             started: Instant::now(),
-            shared: Arc::default(),
+            recalls: Semaphore::new(RECALLS_AT_ONCE),
+            checkpoint_turn: Mutex::default(),
+            shared: Shared {
+                state,
+                last_worker: 0,
+                workers: HashMap::new(),
+            }
+            .into(),
+        });
+        let book = driver.journal.pages().book.clone();
+        for (id, Page { submission, .. }) in book
+            .oldest_first()
+            .into_iter()
+            .filter(|(_, page)| page.end.is_none())
+        {
+            driver.note(
+                id,
+                &Note::new(format!(
+                    "a coordinator took the job up in epoch {}",
+                    driver.journal.epoch
+                )),
+            );
+            match serde_json::from_str::<Job>(&submission.job_json) {
+                Ok(job) => driver.send(Event::Submitted(id, job.into(), limits(submission))),
+                Err(error) => driver.end(id, Err(Failure::new(&error.into(), None))),
+            }
         }
+        driver
     }
 
-    pub async fn keep_time(&self) -> ! {
+    pub async fn keep_time(self: &Arc<Self>) -> ! {
         loop {
             tokio::time::sleep(TICK).await;
             self.send(Event::Tick);
         }
     }
 
-    pub fn submit(&self, job: Job) -> Digest {
-        let id = job.id();
-        self.send(Event::Submitted(job.into()));
+    pub async fn keep_sweeping(&self) -> ! {
+        loop {
+            let is_old = |at: Timestamp| {
+                Timestamp::now().duration_since(at).unsigned_abs() > self.store.keep
+            };
+            self.look(|_, book| {
+                let expired = book
+                    .0
+                    .iter()
+                    .filter(|(_, page)| page.end.as_ref().is_some_and(|(at, _)| is_old(*at)));
+                expired.map(|(&id, _)| id).collect::<Vec<_>>()
+            })
+            .into_iter()
+            .for_each(|id| self.journal.record(Record::Expired(id)));
+            match self.store.sweep(|| self.in_use()).await {
+                Ok(0) => {}
+                Ok(objects) => tracing::info!(objects, "removed what had expired"),
+                Err(error) => tracing::warn!(%error, "could not remove what has expired"),
+            }
+            tokio::time::sleep(LONGEST_BETWEEN_SWEEPS.min(self.store.keep / 2)).await;
+        }
+    }
+
+    fn in_use(&self) -> HashSet<Digest> {
+        self.look(|state, book| {
+            let mut digests = state.in_use();
+            digests.extend(book.0.values().flat_map(Page::digests));
+            digests
+        })
+    }
+
+    pub fn submit(self: &Arc<Self>, job: Job, submission: Submission) -> Digest {
+        let (id, mut shared) = (job.id(), self.lock());
+        let event = Event::Submitted(id, job.into(), limits(&submission));
+        self.journal
+            .record(Record::Submitted(id, Timestamp::now(), submission));
+        self.note(id, &Note::new("submitted"));
+        self.handle(&mut shared, event);
         id
     }
 
-    pub fn watch(&self, job: Digest) -> Option<watch::Receiver<JobStatus>> {
-        self.lock().statuses.get(&job).map(watch::Sender::subscribe)
+    /// Reads the running jobs and the record of all jobs at one moment.
+    pub fn look<T>(&self, read: impl FnOnce(&State, &Book) -> T) -> T {
+        read(&self.lock().state, &self.journal.pages().book)
     }
 
-    /// The new worker's assignments, which end when it is dismissed.
-    pub fn admit(&self) -> (WorkerId, mpsc::UnboundedReceiver<Assignment>) {
+    pub fn status(&self, state: &State, id: Digest, page: &Page) -> Option<Status> {
+        page.final_status().or_else(|| {
+            let mut running = state.status(id)?;
+            running.waiting = self.store.objects.trouble().unwrap_or(running.waiting);
+            Some(Status::Running(running))
+        })
+    }
+
+    /// The new worker's assignments, which end when the coordinator hangs up.
+    pub fn admit(
+        self: &Arc<Self>,
+        hello: Hello,
+    ) -> (WorkerId, mpsc::UnboundedReceiver<Assignment>) {
         let (sender, assignments) = mpsc::unbounded_channel();
-        let id = {
-            let mut shared = self.lock();
-            shared.next_worker += 1;
-            let id = shared.next_worker;
-            shared.workers.insert(id, sender);
-            id
+        let welcome = Welcome {
+            epoch: self.journal.epoch,
+            store_url: self.store.objects.url.clone(),
         };
-        self.send(Event::Joined(id));
+        sender
+            .send(Assignment {
+                order: Some(Order::Welcome(welcome)),
+                ..Assignment::default()
+            })
+            .expect("we hold the receiver");
+        tracing::info!(
+            worker = hello.name,
+            device = hello.device,
+            build = hello.build,
+            "a worker joined"
+        );
+        let mut shared = self.lock();
+        shared.last_worker += 1;
+        let id = shared.last_worker;
+        shared.workers.insert(id, (hello.name.clone(), sender));
+        self.handle(&mut shared, Event::Joined(id, hello));
         (id, assignments)
     }
 
-    pub fn release(&self, worker: WorkerId) {
-        self.lock().workers.remove(&worker);
-        self.send(Event::Left(worker));
+    pub fn send(self: &Arc<Self>, event: Event) {
+        self.handle(&mut self.lock(), event);
     }
 
-    pub fn send(&self, event: Event) {
-        let mut shared = self.lock();
+    /// Returns once the log and the checkpoints that were reported so far are in the store.
+    pub async fn settle(&self) {
+        let last = self
+            .checkpoint_turn
+            .lock()
+            .expect("no holder panics")
+            .take();
+        futures::future::OptionFuture::from(last).await;
+        self.journal.flush().await;
+    }
+
+    fn handle(self: &Arc<Self>, shared: &mut Shared, event: Event) {
         for command in shared.state.handle(self.started.elapsed(), event) {
-            let store = self.store.clone();
+            let driver = self.clone();
             match command {
                 Command::Recall(task) => {
-                    self.ask_store(task.key(), async move { store.recall(&task).await })
+                    self.answer(task, async move { driver.recall(task).await })
                 }
-                Command::Commit(task, output) => self.ask_store(task.key(), async move {
-                    store.commit(&task, output).await.map(Some)
+                Command::Commit(task, output) => self.answer(task, async move {
+                    driver.claim_commit(task.key).await;
+                    Ok(Event::Stored(
+                        task.key,
+                        Ok(driver.patient.commit(task, output).await?),
+                    ))
                 }),
-                Command::Assign(worker, task) => {
-                    let key = task.key();
-                    tracing::debug!(worker, task = %key, kind = task.kind(), "assigned");
-                    if let Some(sender) = shared.workers.get(&worker) {
-                        // If the stream has closed, `release` follows and hands the task on.
-                        sender
-                            .send(Assignment {
-                                key: key.to_string(),
-                                task_json: json(&task),
-                            })
-                            .ok();
+                Command::CommitCheckpoint(key, checkpoint) => self.in_turn(async move {
+                    driver.claim_commit(key).await;
+                    driver.patient.commit_checkpoint(key, checkpoint).await
+                }),
+                Command::DiscardCheckpoint(key, checkpoint) => self.in_turn(async move {
+                    driver.claim_commit(key).await;
+                    driver.patient.discard_checkpoint(key, checkpoint).await
+                }),
+                Command::DiscardCheckpoints(key) => {
+                    self.in_turn(async move { driver.patient.discard_checkpoints(key).await })
+                }
+                // If the stream has closed, `Event::Left` follows.
+                Command::Send(id, assignment) => drop(
+                    shared
+                        .workers
+                        .get(&id)
+                        .map(|(_, sender)| sender.send(assignment)),
+                ),
+                Command::HangUp(id) => {
+                    if let Some((worker, _)) = shared.workers.remove(&id) {
+                        tracing::info!(worker, "a worker is gone");
                     }
                 }
-                Command::Dismiss(worker) => {
-                    tracing::warn!(worker, "dismissed a silent worker");
-                    shared.workers.remove(&worker);
-                }
-                Command::Publish(job, state) => {
-                    shared
-                        .statuses
-                        .entry(job)
-                        .or_default()
-                        .send_replace(JobStatus { state: Some(state) });
-                }
+                Command::Note(id, note) => self.note(id, &note),
+                Command::End(id, outcome) => self.end(id, outcome),
             }
         }
     }
 
-    fn ask_store(
-        &self,
-        key: Digest,
-        answer: impl Future<Output = anyhow::Result<Option<Output>>> + Send + 'static,
+    async fn recall(&self, task: TaskName) -> Result<Event> {
+        let _turn = self.recalls.acquire().await?;
+        Ok(match self.patient.recall(task).await? {
+            Some(output) => Event::Stored(task.key, Ok(output)),
+            None if task.kind == "train" => {
+                Event::Missing(task.key, self.patient.checkpoints(task.key).await?)
+            }
+            None => Event::Missing(task.key, Vec::new()),
+        })
+    }
+
+    /// A coordinator that has been superseded never gets past this.
+    async fn claim_commit(&self, key: Digest) {
+        self.journal.record(Record::Committing(key));
+        self.journal.flush().await;
+    }
+
+    fn answer(
+        self: &Arc<Self>,
+        task: TaskName,
+        event: impl Future<Output = Result<Event>> + Send + 'static,
     ) {
         let driver = self.clone();
         tokio::spawn(async move {
-            let failure = |error| Failure {
-                message: format!("the store failed: {error:#}"),
-                ..Failure::default()
-            };
-            driver.send(Event::Stored(key, answer.await.map_err(failure)));
+            driver.send(
+                event.await.unwrap_or_else(|error| {
+                    Event::Stored(task.key, Err(Failure::new(&error, None)))
+                }),
+            );
         });
     }
 
-    fn lock(&self) -> std::sync::MutexGuard<'_, Shared> {
+    fn in_turn(&self, change: impl Future<Output = Result<()>> + Send + 'static) {
+        let mut turn = self.checkpoint_turn.lock().expect("no holder panics");
+        let before = futures::future::OptionFuture::from(turn.take());
+        *turn = Some(tokio::spawn(async move {
+            before.await;
+            change.await.expect("a patient store does not fail");
+        }));
+    }
+
+    fn note(
+        &self,
+        id: Digest,
+        Note {
+            text,
+            worker,
+            step,
+            is_warning,
+        }: &Note,
+    ) {
+        let (job, worker) = (id.short(), worker.as_deref());
+        let line = if *is_warning {
+            tracing::warn!(job, worker, step, "{text}");
+            format!("warning: {text}")
+        } else {
+            tracing::info!(job, worker, step, "{text}");
+            text.clone()
+        };
+        self.journal
+            .record(Record::Noted(id, Timestamp::now(), line));
+    }
+
+    fn end(&self, id: Digest, outcome: Outcome) {
+        let (note, end) = match outcome {
+            Ok(outputs) => ("done".into(), End::OutputsJson(json(&outputs))),
+            Err(failure) if failure.cancelled => ("cancelled".into(), failure.into()),
+            Err(failure) => (format!("failed: {}", failure.message), failure.into()),
+        };
+        self.note(id, &Note::new(note));
+        self.journal
+            .record(Record::Ended(id, Timestamp::now(), end));
+        self.job_ended.notify_waiters();
+    }
+
+    fn lock(&self) -> MutexGuard<'_, Shared> {
         self.shared
             .lock()
             .expect("the state machine does not panic")
     }
+}
+
+fn limits(submission: &Submission) -> Limits {
+    Limits::new(submission.min_workers, submission.max_workers)
 }

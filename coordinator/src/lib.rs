@@ -1,10 +1,15 @@
 //! The coordinator: it turns jobs into stages of tasks, lends tasks to workers and commits their outputs.
 //!
-//! [`state`] decides and does no I/O; [`driver`] carries its commands out; [`service`] is the gRPC face.
+//! [`state`] decides and does no I/O. `driver` carries its commands out, `journal` keeps the jobs through
+//! a restart, and `service` is the gRPC face.
 
+mod book;
 mod driver;
+mod journal;
+mod metrics;
 mod plan;
+mod server;
 mod service;
-mod state;
+pub mod state;
 
-pub use service::serve;
+pub use server::{Coordinator, Settings};

@@ -1,51 +1,68 @@
 //! The gRPC service: it checks and decodes messages, and leaves every decision to the state machine.
 
 use std::fmt::Display;
+use std::pin::pin;
+use std::sync::Arc;
+use std::time::Duration;
 
 use cctop_common::Digest;
-use cctop_common::store::Store;
-use cctop_proto::coordinator_server::{Coordinator, CoordinatorServer};
+use cctop_common::digest::json;
+use cctop_common::error::excerpt;
+use cctop_common::job::Job;
+use cctop_proto::coordinator_server::Coordinator;
 use cctop_proto::job_status::State;
-use cctop_proto::report::News;
 use cctop_proto::{
-    Assignment, BlobId, Chunk, HasBlobReply, JobId, JobSpec, JobStatus, MAX_MESSAGE_BYTES, Report,
-    Token,
+    Assignment, BlobId, Chunk, ForgetReply, HasBlobReply, JobId, JobList, JobReport, JobSpec,
+    JobStatus, Nothing, Report, Texts, WorkerList, report,
 };
 use futures::stream::{self, BoxStream, StreamExt};
-use tokio::net::TcpListener;
 use tokio_stream::wrappers::UnboundedReceiverStream;
-use tonic::service::interceptor::InterceptedService;
-use tonic::transport::{Server, server::TcpIncoming};
 use tonic::{Request, Response, Status, Streaming};
 
+use crate::book::Submission;
 use crate::driver::Driver;
-use crate::state::{Event, WorkerId};
+use crate::state::{Event, News, WorkerId};
 
 /// Above the largest supported encoder's weights.
 const MAX_BLOB_BYTES: usize = 4 << 30;
+const MOST_JOBS: usize = 10_000;
+const LONGEST_NAME: usize = 80;
+const WATCH_INTERVAL: Duration = Duration::from_millis(100);
 
 type Reply<T> = Result<Response<T>, Status>;
 type Replies<T> = BoxStream<'static, Result<T, Status>>;
 
-/// Serves clients and workers that know the token, until the future is dropped.
-pub async fn serve(listener: TcpListener, store: Store, token: Token) -> anyhow::Result<()> {
-    let driver = Driver::new(store);
-    let service = CoordinatorServer::new(Service(driver.clone()))
-        .max_decoding_message_size(MAX_MESSAGE_BYTES);
-    let guarded = InterceptedService::new(service, move |request: Request<()>| {
-        match token.admits(&request) {
-            true => Ok(request),
-            false => Err(Status::unauthenticated("the token is missing or wrong")),
-        }
-    });
-    let incoming = TcpIncoming::from(listener).with_nodelay(Some(true));
-    tokio::select! {
-        served = Server::builder().serve_with_incoming(guarded, incoming) => Ok(served?),
-        never = driver.keep_time() => never,
+pub struct Service(pub Arc<Driver>);
+
+impl Service {
+    fn find(&self, request: &Request<JobId>) -> Result<Digest, Status> {
+        let start = request.get_ref().id.to_lowercase();
+        let shown = excerpt(&start, 64);
+        self.0.look(|_, book| {
+            let mut matches = book
+                .0
+                .keys()
+                .filter(|id| !start.is_empty() && id.to_string().starts_with(&start));
+            match (matches.next(), matches.next()) {
+                (Some(&id), None) => Ok(id),
+                (None, _) => Err(Status::not_found(format!(
+                    "there is no job `{shown}`, or it has expired"
+                ))),
+                _ => Err(invalid(format!("several jobs start with `{shown}`"))),
+            }
+        })
+    }
+
+    fn report(&self, id: Digest) -> Reply<JobReport> {
+        let report = self.0.look(|state, book| {
+            let page = book.0.get(&id)?;
+            Some(page.report(id, self.0.status(state, id, page)))
+        });
+        Ok(report
+            .ok_or_else(|| Status::not_found("the job has expired"))?
+            .into())
     }
 }
-
-struct Service(Driver);
 
 #[tonic::async_trait]
 impl Coordinator for Service {
@@ -54,13 +71,11 @@ impl Coordinator for Service {
     type WorkStream = Replies<Assignment>;
 
     async fn has_blob(&self, request: Request<BlobId>) -> Reply<HasBlobReply> {
-        let present = self
-            .0
-            .store
-            .has(digest(&request.get_ref().digest)?)
-            .await
-            .map_err(internal)?;
-        Ok(HasBlobReply { present }.into())
+        let digest = request.get_ref().digest.parse().map_err(invalid)?;
+        Ok(HasBlobReply {
+            present: self.0.store.has(digest).await.map_err(unavailable)?,
+        }
+        .into())
     }
 
     async fn put_blob(&self, request: Request<Streaming<Chunk>>) -> Reply<BlobId> {
@@ -74,7 +89,7 @@ impl Coordinator for Service {
             }
             blob.extend_from_slice(&chunk.data);
         }
-        let digest = self.0.store.put(blob.into()).await.map_err(internal)?;
+        let digest = self.0.store.put(blob.into()).await.map_err(unavailable)?;
         Ok(BlobId {
             digest: digest.to_string(),
         }
@@ -82,55 +97,138 @@ impl Coordinator for Service {
     }
 
     async fn get_blob(&self, request: Request<BlobId>) -> Reply<Self::GetBlobStream> {
-        let blob = self
-            .0
-            .store
-            .get(digest(&request.get_ref().digest)?)
-            .await
-            .map_err(internal)?;
+        let digest = request.get_ref().digest.parse().map_err(invalid)?;
+        let blob = self.0.store.find(digest).await.map_err(unavailable)?;
+        let blob = blob
+            .ok_or_else(|| Status::data_loss("the store has lost a blob; run the command again"))?;
         Ok(stream::iter(cctop_proto::chunks(blob).map(Ok))
             .boxed()
             .into())
     }
 
+    async fn forget(&self, request: Request<Texts>) -> Reply<ForgetReply> {
+        let blobs = self
+            .0
+            .store
+            .forget(&request.get_ref().texts)
+            .await
+            .map_err(unavailable)?;
+        Ok(ForgetReply { blobs }.into())
+    }
+
     async fn submit(&self, request: Request<JobSpec>) -> Reply<JobId> {
-        let job = serde_json::from_str(&request.get_ref().job_json).map_err(invalid)?;
-        Ok(JobId {
-            id: self.0.submit(job).to_string(),
+        let JobSpec {
+            job_json,
+            min_workers,
+            max_workers,
+            name,
+            delivery_json,
+        } = request.into_inner();
+        let job: Job = serde_json::from_str(&job_json).map_err(invalid)?;
+        if (1..min_workers).contains(&max_workers) {
+            return Err(invalid("the job's least workers are more than its most"));
+        }
+        if self
+            .0
+            .look(|state, _| state.census().jobs >= MOST_JOBS && state.status(job.id()).is_none())
+        {
+            return Err(Status::resource_exhausted(format!(
+                "the queue holds {MOST_JOBS} jobs, which is its limit"
+            )));
+        }
+        let submission = Submission {
+            kind: job.kind().into(),
+            name: excerpt(&name, LONGEST_NAME),
+            min_workers,
+            max_workers,
+            job_json: json(&job),
+            delivery_json,
+        };
+        let id = self.0.submit(job, submission).to_string();
+        self.0.journal.flush().await;
+        Ok(JobId { id }.into())
+    }
+
+    async fn watch(&self, request: Request<JobId>) -> Reply<Self::WatchStream> {
+        let (id, driver) = (self.find(&request)?, self.0.clone());
+        let changes = stream::unfold(None, move |shown: Option<State>| {
+            let driver = driver.clone();
+            async move {
+                while matches!(shown, None | Some(State::Running(_))) {
+                    let ended = pin!(driver.job_ended.notified());
+                    let state =
+                        driver.look(|state, book| driver.status(state, id, book.0.get(&id)?))?;
+                    if shown.as_ref() != Some(&state) {
+                        return Some((
+                            Ok(JobStatus {
+                                state: Some(state.clone()),
+                            }),
+                            Some(state),
+                        ));
+                    }
+                    tokio::time::timeout(WATCH_INTERVAL, ended).await.ok();
+                }
+                None
+            }
+        });
+        Ok(changes.boxed().into())
+    }
+
+    async fn show_job(&self, request: Request<JobId>) -> Reply<JobReport> {
+        self.report(self.find(&request)?)
+    }
+
+    async fn cancel(&self, request: Request<JobId>) -> Reply<JobReport> {
+        let id = self.find(&request)?;
+        self.0.send(Event::Cancelled(id));
+        self.0.journal.flush().await;
+        self.report(id)
+    }
+
+    async fn list_jobs(&self, _: Request<Nothing>) -> Reply<JobList> {
+        let jobs = self.0.look(|state, book| {
+            let pages = book.oldest_first().into_iter();
+            pages
+                .map(|(id, page)| page.summary(id, self.0.status(state, id, page)))
+                .collect()
+        });
+        Ok(JobList { jobs }.into())
+    }
+
+    async fn list_workers(&self, _: Request<Nothing>) -> Reply<WorkerList> {
+        Ok(WorkerList {
+            workers: self.0.look(|state, _| state.workers()),
         }
         .into())
     }
 
-    async fn watch(&self, request: Request<JobId>) -> Reply<Self::WatchStream> {
-        let mut statuses = self
-            .0
-            .watch(digest(&request.get_ref().id)?)
-            .ok_or_else(|| Status::not_found("there is no such job"))?;
-        statuses.mark_changed();
-        let until_the_end = stream::unfold(Some(statuses), |statuses| async {
-            let mut statuses = statuses?;
-            statuses.changed().await.ok()?;
-            let status = statuses.borrow_and_update().clone();
-            let running = matches!(status.state, Some(State::Running(_)));
-            Some((Ok(status), running.then_some(statuses)))
-        });
-        Ok(until_the_end.boxed().into())
-    }
-
     async fn work(&self, request: Request<Streaming<Report>>) -> Reply<Self::WorkStream> {
         let (driver, mut reports) = (self.0.clone(), request.into_inner());
-        let (worker, assignments) = driver.admit();
+        let Some(report::News::Hello(mut hello)) =
+            reports.message().await?.and_then(|report| report.news)
+        else {
+            return Err(invalid("a worker starts with a hello"));
+        };
+        if hello.version != env!("CARGO_PKG_VERSION") {
+            let message = format!(
+                "the coordinator is cctop {}; a worker must be the same",
+                env!("CARGO_PKG_VERSION")
+            );
+            return Err(Status::failed_precondition(message));
+        }
+        hello.name = excerpt(&hello.name, LONGEST_NAME);
+        let (worker, assignments) = driver.admit(hello);
         tokio::spawn(async move {
             while let Ok(Some(report)) = reports.message().await {
                 match event(worker, report) {
                     Ok(event) => driver.send(event),
                     Err(error) => {
-                        tracing::warn!(worker, %error, "dismissed a worker for a malformed report");
+                        tracing::warn!(%error, "hung up on a worker for a malformed report");
                         break;
                     }
                 }
             }
-            driver.release(worker);
+            driver.send(Event::Left(worker));
         });
         Ok(UnboundedReceiverStream::new(assignments)
             .map(Ok)
@@ -140,25 +238,29 @@ impl Coordinator for Service {
 }
 
 fn event(worker: WorkerId, report: Report) -> anyhow::Result<Event> {
-    let Some(news) = report.news else {
-        return Ok(Event::Heartbeat(worker));
+    use report::News as Sent;
+    let news = match report.news {
+        None => return Ok(Event::Heartbeat(worker, report.trouble)),
+        Some(Sent::Leaving(_)) => return Ok(Event::Leaving(worker)),
+        Some(Sent::Hello(_)) => anyhow::bail!("a second hello"),
+        Some(Sent::Progress(progress)) => News::Progress(progress),
+        Some(Sent::OutputJson(output)) => News::Ended(Ok(serde_json::from_str(&output)?)),
+        Some(Sent::Failure(failure)) => News::Ended(Err(failure)),
+        Some(Sent::Ready(ready)) => News::Ready(ready),
+        Some(Sent::Rendezvous(entry)) => News::Rendezvous(entry),
+        Some(Sent::Connected(_)) => News::Connected,
+        Some(Sent::CheckpointJson(checkpoint)) => News::Saved(serde_json::from_str(&checkpoint)?),
+        Some(Sent::Released(_)) => News::Released,
+        Some(Sent::Warning(text)) => News::Warning(text),
     };
-    let key = report.key.parse()?;
-    Ok(match news {
-        News::Progress(progress) => Event::Progressed(worker, key, progress),
-        News::OutputJson(output) => Event::Ended(worker, key, Ok(serde_json::from_str(&output)?)),
-        News::Failure(failure) => Event::Ended(worker, key, Err(failure)),
-    })
-}
-
-fn digest(hex: &str) -> Result<Digest, Status> {
-    hex.parse().map_err(invalid)
+    Ok(Event::Reported(worker, report.key.parse()?, news))
 }
 
 fn invalid(error: impl Display) -> Status {
     Status::invalid_argument(error.to_string())
 }
 
-fn internal(error: anyhow::Error) -> Status {
-    Status::internal(format!("{error:#}"))
+/// The client may try again.
+fn unavailable(error: anyhow::Error) -> Status {
+    Status::unavailable(format!("{error:#}"))
 }

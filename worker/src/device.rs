@@ -35,7 +35,7 @@ pub(crate) struct Arithmetic {
 }
 
 impl Hardware {
-    /// The device for worker `place` of the `workers` on this machine. Call it on the thread that will compute.
+    /// The device for worker `place` of the `workers` on this machine. Call it first, on the thread that will compute.
     pub fn claim(choice: DeviceChoice, place: usize, workers: usize) -> Result<Self, InputError> {
         keep_freed_memory();
         let cores = std::thread::available_parallelism()
@@ -59,6 +59,11 @@ impl Hardware {
                 ));
             }
         };
+        if place >= gpus || (place > 0 && matches!(choice, DeviceChoice::Gpu(_))) {
+            // NCCL refuses two ranks on one GPU, unless they seem to be on different hosts.
+            // SAFETY: the worker has started no thread of its own yet.
+            unsafe { std::env::set_var("NCCL_HOSTID", format!("cctop-{}", std::process::id())) };
+        }
         let gpu = cuda::use_gpu(index);
         Ok(Self {
             device: Device::Cuda(index),
@@ -82,17 +87,22 @@ impl Hardware {
         }
     }
 
-    pub fn report(&self) -> DeviceReport {
-        let on_gpu = self.device.is_cuda();
+    /// The machine's, or 0 for a worker on the CPU.
+    pub fn gpus(&self) -> usize {
+        if self.device.is_cuda() {
+            Cuda::device_count() as usize
+        } else {
+            0
+        }
+    }
+
+    pub fn report(&self, with_speed: bool) -> DeviceReport {
         let flops = |precision| product_flops(self.arithmetic(precision).product);
         DeviceReport {
             name: self.name.clone(),
-            gpus: if on_gpu {
-                Cuda::device_count() as usize
-            } else {
-                0
-            },
-            cpu_flops: (!on_gpu).then(|| (flops(Precision::Float32), flops(Precision::Fast))),
+            gpus: self.gpus(),
+            cpu_flops: (with_speed && !self.device.is_cuda())
+                .then(|| (flops(Precision::Float32), flops(Precision::Fast))),
         }
     }
 

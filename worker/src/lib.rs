@@ -6,10 +6,17 @@ mod bridge;
 mod device;
 mod encoder;
 mod head;
+mod link;
 mod session;
 mod tasks;
 mod tensors;
 mod training;
 
 pub use device::Hardware;
-pub use session::serve;
+pub use session::{Settings, serve};
+
+/// Not `exit`: libtorch's destructors must not run under a thread that is computing, or stuck in c10d.
+pub fn exit_now(code: i32) -> ! {
+    // SAFETY: `_exit` touches none of the process's state.
+    unsafe { libc::_exit(code) }
+}

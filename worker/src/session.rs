@@ -1,78 +1,209 @@
-//! The worker's life with a coordinator: take a task, run it, report.
+//! The worker's life: find the coordinator, run its tasks, and find it again when it has gone.
 
-use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::net::IpAddr;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
+use std::time::Duration;
 
-use anyhow::{Context, Result, anyhow};
-use cctop_common::InputError;
+use anyhow::{Result, anyhow, bail, ensure};
 use cctop_common::digest::json;
-use cctop_common::store::Store;
+use cctop_common::store::{Objects, Store};
+use cctop_common::{Digest, InputError};
+use cctop_proto::assignment::Order;
 use cctop_proto::report::News;
-use cctop_proto::{Failure, HEARTBEAT_INTERVAL, Report, Token};
+use cctop_proto::{Address, Failure, Hello, Nothing, Report};
 use tokio::runtime::Runtime;
-use tokio::sync::mpsc;
-use tokio_stream::StreamExt;
-use tokio_stream::wrappers::{IntervalStream, UnboundedReceiverStream};
+use tokio::signal::unix::{SignalKind, signal};
+use tokio::sync::mpsc::WeakUnboundedSender;
+use tokio::sync::watch;
 
-use crate::Hardware;
-use crate::tasks::Workshop;
+use crate::bridge::caught;
+use crate::link::{Interruption, Link, log};
+use crate::tasks::{Held, Workshop};
+use crate::{Hardware, exit_now};
 
-/// Works until the coordinator hangs up. Tensors stay on the calling thread, and heartbeats go out
-/// from another, so a long task does not look like a death.
-pub fn serve(coordinator: &str, token: Token, store: Store, hardware: Hardware) -> Result<()> {
-    let runtime = Runtime::new()?;
-    let (reports, outbox) = mpsc::unbounded_channel();
-    let mut assignments = runtime.block_on(async {
-        let mut client = cctop_proto::connect(coordinator, token)
-            .await
-            .with_context(|| format!("cannot reach the coordinator at {coordinator}"))?;
-        let heartbeats = IntervalStream::new(tokio::time::interval(HEARTBEAT_INTERVAL))
-            .map(|_| Report::default());
-        anyhow::Ok(
-            client
-                .work(UnboundedReceiverStream::new(outbox).merge(heartbeats))
-                .await?
-                .into_inner(),
-        )
-    })?;
-    let mut workshop = Workshop::new(store, runtime.handle().clone(), hardware);
-    while let Some(assignment) = runtime.block_on(assignments.message())? {
-        // If the stream has closed, the next wait for an assignment says so.
-        let report = |news| {
-            drop(reports.send(Report {
-                key: assignment.key.clone(),
-                news: Some(news),
-            }))
+const RETRY_INTERVAL: Duration = Duration::from_millis(500);
+const WELCOME_WITHIN: Duration = Duration::from_secs(15);
+
+pub struct Settings {
+    pub coordinator: Address,
+    /// By default, the host's name and the process's id.
+    pub name: Option<String>,
+    /// By default, the one that the coordinator names.
+    pub store: Option<String>,
+    /// Where other ranks reach this worker. By default, its address towards the coordinator.
+    pub address: Option<IpAddr>,
+}
+
+/// Works until SIGTERM, and then until the coordinator lets it go. `on_link` hears when it is connected.
+pub fn serve(
+    runtime: &Runtime,
+    settings: Settings,
+    hardware: Hardware,
+    mut on_link: impl FnMut(bool),
+) -> Result<()> {
+    let host = gethostname::gethostname();
+    let name = settings
+        .name
+        .clone()
+        .unwrap_or_else(|| format!("{}-{}", host.display(), std::process::id()));
+    let hello = Hello {
+        name: name.clone(),
+        version: env!("CARGO_PKG_VERSION").into(),
+        build: Digest::of_reader(std::fs::File::open(std::env::current_exe()?)?)?.short(),
+        device: hardware.name.clone(),
+        gpu: hardware.device.is_cuda(),
+        holding: String::new(),
+    };
+    let (present_link, links) = watch::channel(None);
+    let is_leaving = hear_eviction(runtime, name.clone(), links)?;
+    let (mut epoch, mut held, mut last_complaint) = (0, None::<Held>, String::new());
+    while !is_leaving.load(SeqCst) {
+        let hello = Hello {
+            holding: held
+                .as_ref()
+                .map(|held| held.task.clone())
+                .unwrap_or_default(),
+            ..hello.clone()
         };
-        let run = || {
-            workshop.run(&serde_json::from_str(&assignment.task_json)?, &|progress| {
-                report(News::Progress(progress))
-            })
+        let (link, store) = match runtime.block_on(join(&settings, hello, &mut epoch)) {
+            Ok(joined) => joined,
+            Err(error) if InputError::within(&error).is_some() => return Err(error),
+            Err(error) => {
+                let cause = error.root_cause().to_string();
+                if cause != last_complaint {
+                    tracing::warn!(
+                        worker = name,
+                        cause,
+                        "cannot join {}; trying again",
+                        settings.coordinator
+                    );
+                    last_complaint = cause;
+                }
+                std::thread::sleep(RETRY_INTERVAL);
+                continue;
+            }
         };
-        let outcome = catch_unwind(AssertUnwindSafe(run)).unwrap_or_else(|panic| {
-            let message = panic
-                .downcast_ref::<String>()
-                .map(String::as_str)
-                .or(panic.downcast_ref().copied());
-            Err(anyhow!(
-                "the worker failed: {}",
-                message
-                    .and_then(|message| message.lines().next())
-                    .unwrap_or("for no stated reason")
-            ))
-        });
-        report(match outcome {
-            Ok(output) => News::OutputJson(json(&output)),
-            Err(error) => News::Failure(failure(&error)),
-        });
+        tracing::info!(
+            worker = name,
+            epoch,
+            device = hardware.name,
+            "joined {}",
+            settings.coordinator
+        );
+        last_complaint.clear();
+        present_link.send_replace(Some(link.reports.downgrade()));
+        on_link(true);
+
+        let mut workshop = Workshop::new(store, runtime.handle().clone(), hardware.clone());
+        workshop.held = held;
+        work(&mut workshop, &link)?;
+        held = workshop.held;
+        tracing::info!(worker = name, "the coordinator hung up");
+        on_link(false);
     }
     Ok(())
 }
 
-fn failure(error: &anyhow::Error) -> Failure {
-    let input = InputError::within(error);
-    Failure {
-        message: format!("{error:#}"),
-        hint: input.map(|input| input.hint.clone()).unwrap_or_default(),
-        bad_input: input.is_some(),
+async fn join(settings: &Settings, hello: Hello, epoch: &mut u64) -> Result<(Link, Store)> {
+    let opened = tokio::time::timeout(
+        WELCOME_WITHIN,
+        Link::open(&settings.coordinator, hello, settings.address),
+    );
+    let (link, welcome) =
+        opened
+            .await?
+            .map_err(|error| match error.downcast_ref::<tonic::Status>() {
+                Some(status) if status.code() == tonic::Code::Unauthenticated => {
+                    InputError::new(status.message(), "set CCTOP_TOKEN to the coordinator's").into()
+                }
+                _ => error,
+            })?;
+    ensure!(
+        welcome.epoch >= *epoch,
+        "its epoch {} is older than {epoch}; if its store was replaced, restart this worker",
+        welcome.epoch
+    );
+    *epoch = welcome.epoch;
+    let objects = match &settings.store {
+        Some(location) => Objects::open(location)?,
+        None => Objects::open_existing(&welcome.store_url)?,
+    };
+    let objects = link.store.get_or_init(|| objects.patient()).clone();
+    Ok((link, Store::new(objects)))
+}
+
+/// Until the coordinator hangs up.
+fn work(workshop: &mut Workshop, link: &Link) -> Result<()> {
+    while let Ok(order) = link.wait() {
+        // Any other order is for a task that has ended.
+        let Some(Order::TaskJson(task)) = order else {
+            continue;
+        };
+        let outcome = caught(|| workshop.run(&serde_json::from_str(&task)?, link));
+        let error = match outcome.unwrap_or_else(|panic| Err(anyhow!("the worker failed: {panic}")))
+        {
+            Ok(output) => {
+                link.report(News::OutputJson(json(&output)));
+                continue;
+            }
+            Err(error) => error,
+        };
+        match error.downcast_ref() {
+            Some(Interruption::HungUp) => break,
+            Some(Interruption::Released) => link.report(News::Released(Nothing {})),
+            None => {
+                let failure = Failure::new(
+                    &error,
+                    InputError::within(&error).map(|input| input.hint.as_str()),
+                );
+                log!(warn, link, cause = failure.message, "a task failed");
+                // Such an error stays with the process, and would fail every job in the queue.
+                if failure.message.contains("CUDA error") {
+                    bail!("{}", failure.message);
+                }
+                link.report(News::Failure(failure));
+            }
+        }
     }
+    Ok(())
+}
+
+/// At the first SIGTERM or Ctrl-C, tells the coordinator, which hangs up when the worker can go at no loss.
+/// Without a coordinator, or at a second signal, the process ends at once.
+fn hear_eviction(
+    runtime: &Runtime,
+    worker: String,
+    links: watch::Receiver<Option<WeakUnboundedSender<Report>>>,
+) -> Result<Arc<AtomicBool>> {
+    let _context = runtime.enter();
+    let (mut terminate, mut interrupt) = (
+        signal(SignalKind::terminate())?,
+        signal(SignalKind::interrupt())?,
+    );
+    let is_leaving = Arc::new(AtomicBool::new(false));
+    let told = is_leaving.clone();
+    runtime.spawn(async move {
+        loop {
+            tokio::select! { _ = terminate.recv() => (), _ = interrupt.recv() => () }
+            if told.swap(true, SeqCst) {
+                exit_now(1);
+            }
+            tracing::info!(worker, "leaving");
+            let Some(reports) = links
+                .borrow()
+                .as_ref()
+                .and_then(WeakUnboundedSender::upgrade)
+            else {
+                exit_now(0)
+            };
+            reports
+                .send(Report {
+                    news: Some(News::Leaving(Nothing {})),
+                    ..Report::default()
+                })
+                .ok();
+        }
+    });
+    Ok(is_leaving)
 }

@@ -1,9 +1,11 @@
 pub mod ask;
 pub mod bench;
+pub mod coordinator;
 pub mod discover;
 pub mod embed;
 pub mod eval;
 pub mod export;
+pub mod jobs;
 pub mod patch;
 pub mod phases;
 pub mod predict;
@@ -12,3 +14,4 @@ pub mod submit;
 pub mod topics;
 pub mod train;
 pub mod update;
+pub mod worker;

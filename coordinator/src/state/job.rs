@@ -1,13 +1,20 @@
 //! One job's way through its stages.
 
-use cctop_common::Digest;
+use std::collections::{BTreeSet, VecDeque};
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::time::Duration;
+
+use anyhow::anyhow;
 use cctop_common::digest::json;
 use cctop_common::job::Job;
 use cctop_common::task::{Output, Task};
-use cctop_proto::job_status::State as Status;
+use cctop_common::{Digest, InputError};
 use cctop_proto::{Failure, Progress, Running};
 
+use super::{Limits, Outcome};
 use crate::plan::next_stage;
+
+const WARNINGS_SHOWN: usize = 8;
 
 /// A task of the present stage.
 struct Slot {
@@ -17,52 +24,75 @@ struct Slot {
 }
 
 pub struct Run {
+    pub id: Digest,
+    pub limits: Limits,
+    pub title: String,
+    /// Tasks that may be waiting for a worker. Another job may have had one started since.
+    pub queue: VecDeque<Digest>,
+    /// The longest that a task of the present stage has taken.
+    pub slowest: Option<Duration>,
     job: Job,
     finished: Vec<Vec<Output>>,
-    title: String,
     unit: &'static str,
     slots: Vec<Slot>,
-    end: Option<Status>,
+    unfinished: BTreeSet<Digest>,
+    warnings: VecDeque<String>,
 }
 
 impl Run {
-    pub fn new(job: Job) -> Self {
+    pub fn new(id: Digest, job: Job, limits: Limits) -> Self {
         Self {
+            id,
+            limits,
+            title: String::new(),
+            queue: VecDeque::new(),
+            slowest: None,
             job,
             finished: Vec::new(),
-            title: String::new(),
             unit: "",
             slots: Vec::new(),
-            end: None,
+            unfinished: BTreeSet::new(),
+            warnings: VecDeque::new(),
         }
     }
 
-    /// The next stage's tasks, once the present stage has none left.
-    pub fn advance(&mut self) -> Vec<Task> {
-        while self.slots.is_empty() && self.end.is_none() {
-            match next_stage(&self.job, &self.finished) {
+    /// The distinct tasks of the next stage that has any, or else how the job ends.
+    pub fn next_stage(&mut self) -> Result<Vec<(Digest, Task)>, Outcome> {
+        let stage = loop {
+            // One client's malformed job must not take the others' down.
+            let planned = catch_unwind(AssertUnwindSafe(|| next_stage(&self.job, &self.finished)));
+            match planned.unwrap_or_else(|_| Err(anyhow!("the job is malformed"))) {
                 Ok(Some(stage)) if stage.tasks.is_empty() => self.finished.push(Vec::new()),
-                Ok(Some(stage)) => {
-                    self.title = stage.title;
-                    self.unit = if stage.tasks[0].texts() > 0 {
-                        "texts"
-                    } else {
-                        "steps"
-                    };
-                    self.slots = stage.tasks.iter().map(Slot::new).collect();
-                    return stage.tasks;
-                }
-                Ok(None) => self.end = Some(Status::OutputsJson(json(&self.finished.last()))),
+                Ok(Some(stage)) => break stage,
+                Ok(None) => return Err(Ok(self.finished.pop().unwrap_or_default())),
                 Err(error) => {
-                    let message = format!("{error:#}");
-                    self.end = Some(Status::Failure(Failure {
-                        message,
-                        ..Failure::default()
-                    }));
+                    let input = InputError::within(&error);
+                    return Err(Err(Failure::new(
+                        &error,
+                        input.map(|input| input.hint.as_str()),
+                    )));
                 }
             }
+        };
+        (self.title, self.unit, self.slowest) = (stage.title, unit(&stage.tasks[0]), None);
+        self.queue.clear();
+        let mut tasks = Vec::new();
+        for task in stage.tasks {
+            let key = task.key();
+            let progress = Progress {
+                total: task.texts(),
+                ..Progress::default()
+            };
+            self.slots.push(Slot {
+                key,
+                progress,
+                output: None,
+            });
+            if self.unfinished.insert(key) {
+                tasks.push((key, task));
+            }
         }
-        Vec::new()
+        Ok(tasks)
     }
 
     pub fn progress(&mut self, key: Digest, progress: Progress) {
@@ -71,12 +101,14 @@ impl Run {
         }
     }
 
-    pub fn complete(&mut self, key: Digest, output: &Output) {
+    /// Returns whether that ends the stage.
+    pub fn complete(&mut self, key: Digest, output: &Output) -> bool {
         for slot in self.slots.iter_mut().filter(|slot| slot.key == key) {
             slot.progress.done = slot.progress.total;
             slot.output = Some(output.clone());
         }
-        if self.unfinished().next().is_none() {
+        self.unfinished.remove(&key);
+        if self.unfinished.is_empty() {
             self.finished.push(
                 self.slots
                     .drain(..)
@@ -84,40 +116,57 @@ impl Run {
                     .collect(),
             );
         }
+        self.unfinished.is_empty()
     }
 
-    pub fn unfinished(&self) -> impl Iterator<Item = Digest> {
-        self.slots
+    pub fn unfinished(&self) -> impl ExactSizeIterator<Item = Digest> {
+        self.unfinished.iter().copied()
+    }
+
+    pub fn warn(&mut self, warning: &str) {
+        if self.warnings.len() == WARNINGS_SHOWN {
+            self.warnings.pop_front();
+        }
+        self.warnings.push_back(warning.into());
+    }
+
+    /// Its inputs, its outputs so far, and its present tasks.
+    pub fn digests(&self) -> Vec<Digest> {
+        let outputs = self
+            .finished
             .iter()
-            .filter(|slot| slot.output.is_none())
-            .map(|slot| slot.key)
+            .flatten()
+            .chain(self.slots.iter().flat_map(|slot| &slot.output));
+        let blobs = outputs.flat_map(|output| output.files.values().copied());
+        Digest::all_in(&json(&self.job))
+            .chain(blobs)
+            .chain(self.slots.iter().map(|slot| slot.key))
+            .collect()
     }
 
-    pub fn status(&self) -> Status {
+    pub fn status(&self) -> Running {
         let progress = || self.slots.iter().map(|slot| slot.progress);
-        self.end.clone().unwrap_or_else(|| {
-            Status::Running(Running {
-                stage: self.finished.len() as u32 + 1,
-                title: self.title.clone(),
-                unit: self.unit.into(),
-                done: progress().map(|progress| progress.done).sum(),
-                total: progress().map(|progress| progress.total).sum(),
-                loss: progress().find_map(|progress| progress.loss),
-            })
-        })
+        Running {
+            stage: self.finished.len() as u32 + 1,
+            title: self.title.clone(),
+            unit: self.unit.into(),
+            done: progress()
+                .map(|progress| progress.done)
+                .fold(0, u64::saturating_add),
+            total: progress()
+                .map(|progress| progress.total)
+                .fold(0, u64::saturating_add),
+            loss: progress().find_map(|progress| progress.loss),
+            warnings: self.warnings.iter().cloned().collect(),
+            ..Running::default()
+        }
     }
 }
 
-impl Slot {
-    fn new(task: &Task) -> Self {
-        let progress = Progress {
-            total: task.texts(),
-            ..Progress::default()
-        };
-        Self {
-            key: task.key(),
-            progress,
-            output: None,
-        }
+fn unit(task: &Task) -> &'static str {
+    match task {
+        Task::Patch(_) => "runs",
+        _ if task.texts() > 0 => "texts",
+        _ => "steps",
     }
 }

@@ -8,10 +8,9 @@ use cctop_common::task::{Benchmark, Output, SPEED, Speed};
 use rand::prelude::*;
 use rand::rngs::ChaCha8Rng;
 
-use super::train::Reporter;
 use super::{OnProgress, Workshop};
 use crate::tensors::to_vec;
-use crate::training::{Alone, Course, Example, Loss, Trainer};
+use crate::training::{Alone, Course, Example, Loss, Reporter, Trainer};
 
 const WARM_UP_STEPS: u64 = 3;
 
@@ -47,15 +46,14 @@ impl Workshop {
         let arithmetic = self.hardware.arithmetic(benchmark.precision);
         let mut trainer = Trainer::new(encoder, checkpoint, course, arithmetic);
 
-        let mut reporter = Reporter::new(steps, on_progress);
+        let mut reporter = Reporter::new(&trainer, on_progress);
         let (mut start, mut tokens) = (Instant::now(), 0);
         for step in 0..steps {
             if step == WARM_UP_STEPS {
                 (start, tokens) = (self.idle_moment(), 0);
             }
-            let report = trainer.step(step, &mut Alone)?;
-            tokens += report.tokens;
-            reporter.after(step, report.mean_loss);
+            tokens += trainer.step(&mut Alone)?.tokens;
+            reporter.after_step(&trainer);
         }
         let step_seconds = (self.idle_moment() - start).as_secs_f64() / benchmark.steps as f64;
         drop(trainer);

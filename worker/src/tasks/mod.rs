@@ -20,15 +20,19 @@ use cctop_common::store::Store;
 use cctop_common::task::{Output, Task};
 use cctop_common::{Digest, InputError, arrays};
 use cctop_proto::Progress;
+use cctop_proto::report::News;
 use ndarray::Array2;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 use tch::Tensor;
 use tokio::runtime::Handle;
 
+pub use train::Held;
+
 use crate::Hardware;
 use crate::encoder::{Checkpoint, Dense, Embedder, Tokenizer, Tokens};
 use crate::head::Head;
+use crate::link::Link;
 use crate::tensors::from_array;
 
 type OnProgress<'a> = &'a dyn Fn(Progress);
@@ -39,6 +43,7 @@ pub struct Workshop {
     hardware: Hardware,
     /// Kept from one shard to the next.
     loaded: Option<(Encoder, Precision, Embedder)>,
+    pub held: Option<Held>,
 }
 
 impl Workshop {
@@ -48,10 +53,13 @@ impl Workshop {
             runtime,
             hardware,
             loaded: None,
+            held: None,
         }
     }
 
-    pub fn run(&mut self, task: &Task, on_progress: OnProgress) -> Result<Output> {
+    pub fn run(&mut self, task: &Task, link: &Link) -> Result<Output> {
+        let on_progress: OnProgress = &|progress| link.report(News::Progress(progress));
+        self.held.take_if(|held| held.task != link.task().key);
         if !matches!(task, Task::Embed { .. } | Task::Predict { .. }) {
             self.loaded = None;
         }
@@ -67,7 +75,7 @@ impl Workshop {
                 precision,
             } => self.predict(classifier, *shard, *precision),
             Task::Group(grouping) => self.group(grouping),
-            Task::Train(training) => self.train(training, on_progress),
+            Task::Train(training) => self.train(training, link),
             Task::Describe(description) => self.describe(description),
             Task::Recall { parent, vectors } => self.recall(parent, vectors),
             Task::Score(scoring) => self.score(scoring),

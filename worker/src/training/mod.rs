@@ -6,12 +6,14 @@
 mod batches;
 mod loss;
 mod parameters;
+mod reporter;
+mod state;
 #[cfg(test)]
 mod tests;
 
 use std::collections::HashMap;
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
 use cctop_common::InputError;
 use cctop_common::model::Encoder;
 use cctop_common::schedule::Schedule;
@@ -19,12 +21,22 @@ use tch::Tensor;
 
 pub use batches::Example;
 pub use loss::Loss;
+pub use reporter::Reporter;
 
+use crate::bridge::caught;
 use crate::device::Arithmetic;
 use crate::encoder::{Bert, Checkpoint, Tokens, WORDS, runs_within};
-use crate::tensors::{indices, to_vec};
+use crate::tensors::indices;
 use batches::Batches;
 use parameters::Parameters;
+
+/// How CUDA's allocator, cuBLAS, the CPU's allocator and C++ say it.
+const OUT_OF_MEMORY: [&str; 4] = [
+    "out of memory",
+    "ALLOC_FAILED",
+    "allocate memory",
+    "bad_alloc",
+];
 
 /// The ranks that train together.
 pub trait Group {
@@ -32,6 +44,18 @@ pub trait Group {
     fn size(&self) -> usize;
     /// Replaces every rank's `buffer` by the sum of all. On an error, the step must be redone.
     fn sum(&mut self, buffer: &mut Tensor) -> Result<()>;
+
+    /// What this rank wants. It is asked between micro-batches, and fails if the step is to be given up.
+    fn votes(&mut self) -> Result<Votes> {
+        Ok(Votes::default())
+    }
+}
+
+/// What is to happen after a step. They travel with the gradients, so one rank's wish binds all at the same step.
+#[derive(Clone, Copy, Default)]
+pub struct Votes {
+    pub pause: bool,
+    pub checkpoint: bool,
 }
 
 pub struct Alone;
@@ -72,14 +96,17 @@ pub struct Trainer {
     /// Only the words that the texts use are trained: these rows of the whole table.
     used_words: Tensor,
     all_words: Tensor,
-    /// What weight decay would have made of the other rows by now.
-    unused_words_factor: f64,
+    encoder: Encoder,
+    arithmetic: Arithmetic,
+    /// The mean loss of each step so far.
+    losses: Vec<f32>,
 }
 
 pub struct StepReport {
-    pub mean_loss: f64,
     /// This rank's.
     pub tokens: usize,
+    /// All ranks'.
+    pub votes: Votes,
 }
 
 impl Trainer {
@@ -115,7 +142,9 @@ impl Trainer {
             checkpoint,
             used_words,
             all_words,
-            unused_words_factor: 1.0,
+            encoder: encoder.clone(),
+            arithmetic,
+            losses: Vec::new(),
         }
     }
 
@@ -123,11 +152,23 @@ impl Trainer {
         self.course.steps
     }
 
-    pub fn step(&mut self, step: u64, group: &mut dyn Group) -> Result<StepReport> {
+    pub fn losses(&self) -> &[f32] {
+        &self.losses
+    }
+
+    pub fn steps_done(&self) -> u64 {
+        self.losses.len() as u64
+    }
+
+    pub fn token_budget(&self) -> usize {
+        self.course.token_budget
+    }
+
+    /// Takes the next step, or on an error changes nothing.
+    pub fn step(&mut self, group: &mut dyn Group) -> Result<StepReport> {
+        let step = self.steps_done();
         let (batch_size, tokens) = self.sum_gradients(step, group)?;
-        let [loss_sum, squared_norm] = to_vec(&self.parameters.loss_and_squared_norm())[..] else {
-            unreachable!()
-        };
+        let (loss_sum, squared_norm, votes) = self.parameters.read_back();
         if !(loss_sum.is_finite() && squared_norm.is_finite()) {
             let message = format!("the loss stopped being a number at step {}", step + 1);
             return Err(InputError::new(
@@ -144,11 +185,8 @@ impl Trainer {
         let rate = schedule.rate(step, self.course.steps);
         self.parameters
             .adamw(step, rate, clipped.max(batch_size as f64), schedule);
-        self.unused_words_factor *= 1.0 - rate * schedule.weight_decay;
-        Ok(StepReport {
-            mean_loss: f64::from(loss_sum) / batch_size as f64,
-            tokens,
-        })
+        self.losses.push(loss_sum / batch_size as f32);
+        Ok(StepReport { tokens, votes })
     }
 
     /// Returns the size of the whole batch, and the tokens that this rank encoded.
@@ -159,25 +197,71 @@ impl Trainer {
             .iter()
             .map(|&example| self.course.examples[example])
             .collect();
-        let cost = |example: &Example| {
-            example
-                .texts()
-                .map(|text| self.course.tokens.of(text).len())
-                .sum()
+        let share = batches::share(
+            &batch,
+            |example| self.cost(example),
+            group.rank(),
+            group.size(),
+        );
+        let tokens = loop {
+            match caught(|| self.sum_share(share, step, group)) {
+                Ok(tokens) => break tokens?,
+                Err(error) => self.halve_token_budget(share, &error)?,
+            }
         };
-        let share = batches::share(&batch, cost, group.rank(), group.size());
+        self.parameters.add_votes(group.votes()?);
+        if let Err(error) = group.sum(&mut self.parameters.sums) {
+            self.renew_sums();
+            return Err(error);
+        }
+        Ok((batch.len(), tokens))
+    }
+
+    fn cost(&self, example: &Example) -> usize {
+        example
+            .texts()
+            .map(|text| self.course.tokens.of(text).len())
+            .sum()
+    }
+
+    fn sum_share(&mut self, share: &[Example], step: u64, group: &mut dyn Group) -> Result<usize> {
         let micro_batches: Vec<&[Example]> =
-            runs_within(share, self.course.token_budget, cost).collect();
+            runs_within(share, self.course.token_budget, |example| {
+                self.cost(example)
+            })
+            .collect();
         if self.course.schedule.dropout > 0.0 {
             tch::manual_seed(batches::dropout_seed(self.course.seed, step, group.rank()));
         }
         self.parameters.clear_sums();
-        let tokens = micro_batches
+        micro_batches
             .into_iter()
-            .map(|examples| self.accumulate(examples))
-            .sum();
-        group.sum(&mut self.parameters.sums)?;
-        Ok((batch.len(), tokens))
+            .map(|examples| group.votes().map(|_| self.accumulate(examples)))
+            .sum()
+    }
+
+    /// Fails unless the `error` is a lack of memory that smaller micro-batches can help.
+    fn halve_token_budget(&mut self, share: &[Example], error: &str) -> Result<()> {
+        let costs = || share.iter().map(|example| self.cost(example));
+        let used = self.course.token_budget.min(costs().sum());
+        ensure!(
+            OUT_OF_MEMORY.iter().any(|sign| error.contains(sign)),
+            "the step failed: {error}"
+        );
+        ensure!(
+            Some(used) > costs().min(),
+            "there is no memory for even one example: {error}"
+        );
+        self.course.token_budget = used / 2;
+        Ok(())
+    }
+
+    /// A sum that was given up may still be running, and must write to nothing that is read again.
+    fn renew_sums(&mut self) {
+        self.parameters.sums = self.parameters.sums.zeros_like();
+        let (encoder_sums, head_sums) = self.parameters.gradient_sums();
+        self.gradient_sums = Bert::new(&self.encoder, self.arithmetic, encoder_sums);
+        self.head_gradient_sums = head_sums;
     }
 
     /// Adds one micro-batch's loss and gradients to the sums, and returns its number of tokens.
@@ -234,7 +318,13 @@ impl Trainer {
             mut all_words,
             ..
         } = self;
-        all_words *= self.unused_words_factor;
+        // What weight decay would have made of the rows that no text uses.
+        let Course {
+            schedule, steps, ..
+        } = &self.course;
+        all_words *= (0..*steps)
+            .map(|step| 1.0 - schedule.rate(step, *steps) * schedule.weight_decay)
+            .product::<f64>();
         let trained_rows = checkpoint.tensors[WORDS].to_device(tch::Device::Cpu);
         checkpoint.tensors[WORDS] = all_words.index_copy_(0, &self.used_words, &trained_rows);
         (checkpoint, self.course.loss)

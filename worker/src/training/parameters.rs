@@ -3,18 +3,22 @@
 use cctop_common::schedule::Schedule;
 use tch::{Kind, Tensor};
 
+use super::Votes;
 use crate::bridge::{AdamwStep, fused_adamw};
 use crate::device::Arithmetic;
+use crate::tensors::to_vec;
 
 /// Every tensor starts on a boundary that vector loads and cuBLAS like.
 const ALIGNMENT: i64 = 64;
+/// After the gradients come the loss and the two votes.
+const TAIL: i64 = 3;
 
 pub struct Parameters {
     /// The float32 weights that the optimiser updates.
     master: Tensor,
     /// The encoder's part of them in the products' precision: a copy, unless that is float32.
     working: Tensor,
-    /// The gradients, and the loss as the last value, so that one sum over the ranks carries both.
+    /// The gradients and then the tail, so that one sum over the ranks carries everything.
     pub sums: Tensor,
     mean: Tensor,
     variance: Tensor,
@@ -42,7 +46,7 @@ impl Parameters {
                 .narrow(0, 0, encoder.iter().map(room).sum())
                 .to_kind(arithmetic.product),
             master,
-            sums: zeros(length + 1),
+            sums: zeros(length + TAIL),
             mean: zeros(length),
             variance: zeros(length),
             places,
@@ -80,13 +84,56 @@ impl Parameters {
     }
 
     pub fn add_loss(&mut self, loss: &Tensor) {
-        let _ = self.sums.get(-1).g_add_(loss);
+        let _ = self.sums.get(-TAIL).g_add_(loss);
     }
 
-    /// Together, so that a step reads from the device once.
-    pub fn loss_and_squared_norm(&self) -> Tensor {
-        let gradient = self.sums.slice(0, 0, -1, 1);
-        Tensor::stack(&[self.sums.get(-1), gradient.dot(&gradient)], 0)
+    pub fn add_votes(&mut self, votes: Votes) {
+        for (place, _) in [(-2, votes.pause), (-1, votes.checkpoint)]
+            .into_iter()
+            .filter(|(_, vote)| *vote)
+        {
+            let _ = self.sums.get(place).fill_(1.0);
+        }
+    }
+
+    pub fn gradient(&self) -> Tensor {
+        self.sums.slice(0, 0, -TAIL, 1)
+    }
+
+    /// The weights and AdamW's two moments.
+    pub fn state(&self) -> [&Tensor; 3] {
+        [&self.master, &self.mean, &self.variance]
+    }
+
+    /// Takes [`Self::state`], laid end to end.
+    pub fn load(&mut self, state: &Tensor) {
+        for (buffer, part) in [&mut self.master, &mut self.mean, &mut self.variance]
+            .into_iter()
+            .zip(state.chunk(3, 0))
+        {
+            buffer.copy_(&part);
+        }
+        self.refresh_working();
+    }
+
+    /// The loss, the gradient's squared norm and the votes: together, so that a step reads from the device once.
+    pub fn read_back(&self) -> (f32, f32, Votes) {
+        let gradient = self.gradient();
+        let values = [
+            self.sums.narrow(0, -TAIL, TAIL),
+            gradient.dot(&gradient).unsqueeze(0),
+        ];
+        let [loss, pause, checkpoint, squared_norm] = to_vec(&Tensor::cat(&values, 0))[..] else {
+            unreachable!()
+        };
+        (
+            loss,
+            squared_norm,
+            Votes {
+                pause: pause > 0.0,
+                checkpoint: checkpoint > 0.0,
+            },
+        )
     }
 
     /// One update from the summed gradients over `divisor`. `step` counts from 0.
@@ -108,8 +155,13 @@ impl Parameters {
                 fused_adamw(parts.each_ref(), &step);
             }
         }
+        self.refresh_working();
+    }
+
+    fn refresh_working(&mut self) {
         if self.working.kind() != Kind::Float {
-            self.working.copy_(&self.master.narrow(0, 0, split));
+            self.working
+                .copy_(&self.master.narrow(0, 0, self.working.numel() as i64));
         }
     }
 

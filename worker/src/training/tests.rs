@@ -10,6 +10,7 @@ use rand::rngs::ChaCha8Rng;
 
 use super::*;
 use crate::Hardware;
+use crate::tensors::to_vec;
 
 const WORDS_KNOWN: u32 = 50;
 const TEXTS: usize = 30;
@@ -59,9 +60,8 @@ fn trainer(token_budget: usize, precision: Precision) -> Trainer {
 }
 
 fn losses(mut trainer: Trainer, group: &mut dyn Group) -> Vec<f64> {
-    (0..50)
-        .map(|step| trainer.step(step, group).unwrap().mean_loss)
-        .collect()
+    (0..50).for_each(|_| drop(trainer.step(group).unwrap()));
+    trainer.losses.into_iter().map(f64::from).collect()
 }
 
 fn assert_agree(found: &[f64], expected: &[f64]) {
@@ -77,8 +77,10 @@ fn assert_agree(found: &[f64], expected: &[f64]) {
 /// The gradients of the first batch, and its loss.
 fn first_sums(trainer: &mut Trainer) -> (Tensor, f64) {
     trainer.sum_gradients(0, &mut Alone).unwrap();
-    let sums = &trainer.parameters.sums;
-    (sums.slice(0, 0, -1, 1).copy(), sums.double_value(&[-1]))
+    (
+        trainer.parameters.gradient().copy(),
+        trainer.parameters.read_back().0.into(),
+    )
 }
 
 struct Threads<'a> {
@@ -138,6 +140,45 @@ fn the_number_of_ranks_changes_no_loss() {
             }
         });
     }
+}
+
+/// Fails one sum, which goes on writing to its buffer afterwards, as Gloo's does.
+#[derive(Default)]
+struct Haunted(Option<Tensor>);
+
+impl Group for Haunted {
+    fn rank(&self) -> usize {
+        0
+    }
+
+    fn size(&self) -> usize {
+        1
+    }
+
+    fn sum(&mut self, buffer: &mut Tensor) -> Result<()> {
+        let Some(abandoned) = &mut self.0 else {
+            self.0 = Some(buffer.shallow_clone());
+            anyhow::bail!("a peer froze");
+        };
+        let _ = abandoned.fill_(7.0);
+        Ok(())
+    }
+}
+
+#[test]
+fn a_failed_sum_and_a_copied_state_change_nothing() {
+    let [mut calm, mut rough, mut heir] = [(); 3].map(|()| trainer(1000, Precision::Fast));
+    (0..10).for_each(|_| drop(calm.step(&mut Alone).unwrap()));
+    let mut haunted = Haunted::default();
+    assert!(rough.step(&mut haunted).is_err());
+    (0..5).for_each(|_| drop(rough.step(&mut haunted).unwrap()));
+    assert_ne!(heir.fingerprint(), rough.fingerprint());
+    heir.load(&rough.state(tch::Device::Cpu)).unwrap();
+    (0..5).for_each(|_| drop(heir.step(&mut Alone).unwrap()));
+    assert_eq!(
+        (heir.losses(), heir.fingerprint()),
+        (calm.losses(), calm.fingerprint())
+    );
 }
 
 #[test]

@@ -1,5 +1,7 @@
 //! Safe calls into `bridge/`, and into libtorch's thread pool.
 
+pub mod group;
+
 use std::ffi::{CStr, c_char, c_void};
 use std::ptr::null_mut;
 
@@ -42,14 +44,36 @@ unsafe extern "C" {
 
 /// # Safety
 /// `error` is what a bridge function has just returned.
-unsafe fn check(error: *mut c_char) {
-    if !error.is_null() {
-        let message = unsafe { CStr::from_ptr(error) }
-            .to_string_lossy()
-            .into_owned();
-        unsafe { libc::free(error.cast()) };
-        panic!("{message}");
+unsafe fn outcome(error: *mut c_char) -> Result<(), String> {
+    if error.is_null() {
+        return Ok(());
     }
+    let message = unsafe { CStr::from_ptr(error) }
+        .to_string_lossy()
+        .into_owned();
+    unsafe { libc::free(error.cast()) };
+    Err(message)
+}
+
+/// # Safety
+/// As for [`outcome`].
+unsafe fn check(error: *mut c_char) {
+    unsafe { outcome(error) }.unwrap_or_else(|message| panic!("{message}"));
+}
+
+/// Runs `work`, and turns a panic, which is how tch reports libtorch's errors, into its first line.
+pub fn caught<T>(work: impl FnOnce() -> T) -> Result<T, String> {
+    std::panic::catch_unwind(std::panic::AssertUnwindSafe(work)).map_err(|panic| {
+        let message = panic
+            .downcast_ref::<String>()
+            .map(String::as_str)
+            .or(panic.downcast_ref().copied());
+        let line = message.and_then(|message| message.lines().next());
+        // tch's message is a debug print, whose line breaks are escaped.
+        line.and_then(|line| line.split("\\n").next())
+            .unwrap_or("for no stated reason")
+            .into()
+    })
 }
 
 /// # Safety

@@ -1,0 +1,72 @@
+use std::os::unix::process::CommandExt;
+use std::process::Child;
+use std::time::Duration;
+
+use anyhow::{Context, Result};
+use cctop_common::InputError;
+use tokio::signal::unix::{SignalKind, signal};
+
+use crate::crew;
+use crate::interrupt::RUNTIME;
+use crate::worker_args::WorkerArgs;
+
+const RESTART_INTERVAL: Duration = Duration::from_secs(1);
+
+pub fn run(args: &WorkerArgs) -> Result<()> {
+    args.connection.address()?;
+    let command = || {
+        let mut command = crew::worker_command()?;
+        command.args(std::env::args_os().skip(2));
+        anyhow::Ok(command)
+    };
+    if args.workers == 1 {
+        // This process becomes the worker, so signals reach it directly.
+        return Err(command()?.exec()).context("cannot start `cctop-worker`");
+    }
+    let spawn = |place| crew::spawn(&mut command()?, place);
+    RUNTIME.block_on(supervise(args.workers.into(), spawn))
+}
+
+/// Replaces workers that die, and passes SIGTERM and Ctrl-C on.
+async fn supervise(count: usize, spawn: impl Fn(usize) -> Result<Child>) -> Result<()> {
+    let (mut terminate, mut interrupt) = (
+        signal(SignalKind::terminate())?,
+        signal(SignalKind::interrupt())?,
+    );
+    let mut workers = (0..count)
+        .map(|place| Ok((place, spawn(place)?)))
+        .collect::<Result<Vec<_>>>()?;
+    let mut is_leaving = false;
+    while !workers.is_empty() {
+        let is_signalled = tokio::select! {
+            _ = terminate.recv() => true,
+            _ = interrupt.recv() => true,
+            () = tokio::time::sleep(RESTART_INTERVAL) => false,
+        };
+        is_leaving |= is_signalled;
+        for (place, mut worker) in std::mem::take(&mut workers) {
+            match worker.try_wait()? {
+                None => {
+                    if is_signalled {
+                        // SAFETY: the child has not been waited for, so the id is still its own.
+                        unsafe { libc::kill(worker.id() as libc::pid_t, libc::SIGTERM) };
+                    }
+                    workers.push((place, worker));
+                }
+                Some(status) if status.code() == Some(2) => {
+                    return Err(InputError::new(
+                        "a worker could not start",
+                        "see its message above",
+                    )
+                    .into());
+                }
+                Some(_) if is_leaving => {}
+                Some(status) => {
+                    tracing::warn!(place, %status, "a worker ended; starting another");
+                    workers.push((place, spawn(place)?));
+                }
+            }
+        }
+    }
+    Ok(())
+}

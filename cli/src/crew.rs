@@ -1,0 +1,54 @@
+//! Starts `cctop-worker`.
+
+use std::os::unix::process::CommandExt;
+use std::process::{Child, Command, Stdio};
+
+use anyhow::{Context, Result};
+
+/// Settings that libtorch's libraries take only from the environment, some of them before `main`.
+const LIBTORCH_DEFAULTS: [(&str, &str); 3] = [
+    // Threads would spin for milliseconds after each operator, which makes a step ten times slower as
+    // soon as another program wants a core.
+    ("GOMP_SPINCOUNT", "2000"),
+    // Two caches of compiled products, keyed by shape. Packed batches seldom repeat one, and the usual
+    // 1,024 entries fragment the heap by a gigabyte or more.
+    ("ONEDNN_PRIMITIVE_CACHE_CAPACITY", "32"),
+    ("LRU_CACHE_CAPACITY", "32"),
+];
+
+/// These replace the environment's. Left alone, c10d ends every survivor of a dead peer.
+const NCCL_SETTINGS: [(&str, &str); 4] = [
+    ("TORCH_NCCL_BLOCKING_WAIT", "1"),
+    ("TORCH_NCCL_ASYNC_ERROR_HANDLING", "0"),
+    ("TORCH_NCCL_ENABLE_MONITORING", "0"),
+    // So that connecting can be aborted.
+    ("TORCH_NCCL_USE_COMM_NONBLOCKING", "1"),
+];
+
+pub fn worker_command() -> Result<Command> {
+    // An installer links to this program, and the worker lies beside the real file.
+    let mut command = Command::new(
+        std::env::current_exe()?
+            .canonicalize()?
+            .with_file_name("cctop-worker"),
+    );
+    command.envs(
+        LIBTORCH_DEFAULTS
+            .into_iter()
+            .filter(|(name, _)| std::env::var_os(name).is_none()),
+    );
+    command.envs(NCCL_SETTINGS);
+    Ok(command)
+}
+
+/// Starts a worker that ends when this process does.
+pub fn spawn(command: &mut Command, place: usize) -> Result<Child> {
+    command
+        .args(["--exit-with-stdin", "--place", &place.to_string()])
+        .stdin(Stdio::piped());
+    // Its own process group keeps the terminal's Ctrl-C from reaching it twice.
+    command
+        .process_group(0)
+        .spawn()
+        .with_context(|| format!("cannot start `{}`", command.get_program().display()))
+}

@@ -1,0 +1,107 @@
+//! What leaves the store: the old, and texts that must be forgotten.
+
+use std::collections::HashSet;
+use std::io::Read;
+use std::path::Path;
+use std::time::Duration;
+
+use anyhow::Result;
+use bytes::Bytes;
+use flate2::read::MultiGzDecoder;
+
+use super::{BLOBS, CHECKPOINTS, OUTPUTS, Store};
+use crate::Digest;
+use crate::digest::json;
+
+const DAY: Duration = Duration::from_secs(24 * 3600);
+/// Above the largest shard of texts or file of answers. Only weights are larger.
+const MOST_TEXT_BYTES: u64 = 1 << 30;
+
+/// Such as `90s`, `12h` or `14d`.
+pub fn parse_duration(text: &str) -> Result<Duration, String> {
+    let span = text.parse::<jiff::Span>();
+    let signed = span.and_then(|span| span.to_duration(jiff::SpanRelativeTo::days_are_24_hours()));
+    let duration = signed.and_then(Duration::try_from).ok();
+    duration
+        .filter(|duration| !duration.is_zero())
+        .ok_or_else(|| "expected a time such as 90s, 12h or 14d".into())
+}
+
+impl Store {
+    /// Removes what has expired, unless its path holds a digest that is `in_use`. Returns how many went.
+    pub async fn sweep(&self, in_use: impl Fn() -> HashSet<Digest>) -> Result<usize> {
+        // What was reused at the last moment stays long enough for its job to claim it.
+        let limit = self.keep + self.keep.min(DAY);
+        let mut removed = 0;
+        for folder in [OUTPUTS, CHECKPOINTS, BLOBS] {
+            let (objects, in_use) = (self.objects.list(folder).await?, in_use());
+            for object in objects.iter().filter(|object| object.age > limit) {
+                let mut digests = object.path.split('/').filter_map(|part| part.parse().ok());
+                // It may have been written again since it was listed.
+                if !digests.any(|digest| in_use.contains(&digest))
+                    && self
+                        .objects
+                        .age(&object.path)
+                        .await?
+                        .is_some_and(|age| age > limit)
+                {
+                    self.objects.delete(&object.path).await?;
+                    removed += 1;
+                }
+            }
+        }
+        if let Some(folder) = &self.objects.folder {
+            for part in [OUTPUTS, CHECKPOINTS, BLOBS] {
+                remove_leftovers(&folder.join(part), limit);
+            }
+        }
+        Ok(removed)
+    }
+
+    /// Removes every blob that holds one of the texts as a JSON string or a CSV cell, gzipped or not. Returns how many.
+    pub async fn forget(&self, texts: &[String]) -> Result<u64> {
+        let spellings = texts
+            .iter()
+            .filter(|text| !text.is_empty())
+            .flat_map(|text| {
+                let quoted = format!("\"{}\"", text.replace('"', "\"\""));
+                [json(text), quoted, format!(",{text},")]
+            });
+        let finder = aho_corasick::AhoCorasick::new(spellings)?;
+        let holds_one = |blob: Bytes| {
+            let unpacked = MultiGzDecoder::new(&blob[..]).take(MOST_TEXT_BYTES);
+            finder.is_match(&blob)
+                || finder
+                    .stream_find_iter(unpacked)
+                    .next()
+                    .is_some_and(|found| found.is_ok())
+        };
+        let mut removed = 0;
+        for object in self.objects.list(BLOBS).await? {
+            if object.bytes <= MOST_TEXT_BYTES
+                && self.objects.get(&object.path).await?.is_some_and(holds_one)
+            {
+                self.objects.delete(&object.path).await?;
+                removed += 1;
+            }
+        }
+        Ok(removed)
+    }
+}
+
+/// A listing shows neither empty folders nor the `NAME#1` files that a killed writer leaves.
+fn remove_leftovers(folder: &Path, limit: Duration) {
+    for entry in folder.read_dir().into_iter().flatten().flatten() {
+        let modified = entry.metadata().and_then(|entry| entry.modified());
+        let is_old = modified.is_ok_and(|time| time.elapsed().is_ok_and(|age| age > limit));
+        // Failures are left to the next sweep.
+        if entry.file_type().is_ok_and(|kind| kind.is_dir()) {
+            remove_leftovers(&entry.path(), limit);
+            if is_old {
+                std::fs::remove_dir(entry.path()).ok();
+            }
+        } else if is_old && entry.file_name().as_encoded_bytes().contains(&b'#') {
+            std::fs::remove_file(entry.path()).ok();
+        }
+    }
+}

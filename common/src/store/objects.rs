@@ -1,0 +1,236 @@
+//! Objects by path, in whichever kind of store: large ones in parts, and failures waited out.
+
+use std::path::PathBuf;
+use std::pin::pin;
+use std::sync::{Arc, Mutex};
+use std::time::{Duration, Instant, SystemTime};
+
+use anyhow::{Result, anyhow};
+use bytes::Bytes;
+use futures::{StreamExt, TryStreamExt, stream};
+use object_store::path::Path;
+use object_store::{Error, ObjectMeta, ObjectStore, ObjectStoreExt, PutMode};
+use tokio::time::{sleep, timeout};
+
+/// A cloud's request has 30 s, its body included.
+const PART_BYTES: usize = 16 << 20;
+const PARTS_AT_ONCE: usize = 4;
+const FIRST_PAUSE: Duration = Duration::from_millis(100);
+const LONGEST_PAUSE: Duration = Duration::from_secs(3);
+/// A call that takes longer is trouble, and trouble that is not seen again for longer has passed.
+const SLOW: Duration = Duration::from_secs(5);
+
+#[derive(Clone)]
+pub struct Objects {
+    backend: Arc<dyn ObjectStore>,
+    /// Holds no secret.
+    pub url: String,
+    pub(super) folder: Option<PathBuf>,
+    patient: bool,
+    trouble: Arc<Mutex<Option<(Instant, String)>>>,
+}
+
+pub struct Listed {
+    pub path: String,
+    pub bytes: u64,
+    pub age: Duration,
+}
+
+impl Objects {
+    pub(super) fn new(backend: impl ObjectStore, url: String, folder: Option<PathBuf>) -> Self {
+        Self {
+            backend: Arc::new(backend),
+            url,
+            folder,
+            patient: false,
+            trouble: Arc::default(),
+        }
+    }
+
+    /// The same objects, on which a call waits out any failure and does not return it.
+    pub fn patient(&self) -> Self {
+        Self {
+            patient: true,
+            ..self.clone()
+        }
+    }
+
+    /// What a call is waiting for just now.
+    pub fn trouble(&self) -> Option<String> {
+        let trouble = self.trouble.lock().expect("no holder panics").clone();
+        trouble
+            .filter(|(seen, _)| seen.elapsed() < SLOW + Duration::from_secs(1))
+            .map(|(_, what)| what)
+    }
+
+    pub async fn age(&self, path: &str) -> Result<Option<Duration>> {
+        let path = &Path::from(path);
+        let found = self
+            .call(|| async { unless_absent(self.backend.head(path).await) })
+            .await?;
+        Ok(found.as_ref().map(age))
+    }
+
+    pub async fn get(&self, path: &str) -> Result<Option<Bytes>> {
+        Ok(self.get_with_age(path).await?.map(|(body, _)| body))
+    }
+
+    pub async fn get_with_age(&self, path: &str) -> Result<Option<(Bytes, Duration)>> {
+        let path = &Path::from(path);
+        self.call(|| async { unless_absent(self.download(path).await) })
+            .await
+    }
+
+    pub async fn put(&self, path: &str, body: Bytes) -> Result<()> {
+        let path = &Path::from(path);
+        self.call(|| self.upload(path, body.clone())).await
+    }
+
+    /// Create-if-absent. Returns the body that stands, which shows who won: a retried write can
+    /// collide with its own first attempt.
+    pub async fn create(&self, path: &str, body: Bytes) -> Result<Bytes> {
+        let path = &Path::from(path);
+        self.call(|| async {
+            match self
+                .backend
+                .put_opts(path, body.clone().into(), PutMode::Create.into())
+                .await
+            {
+                Ok(_) => Ok(body.clone()),
+                Err(Error::AlreadyExists { .. }) => Ok(self.download(path).await?.0),
+                Err(error) => Err(error),
+            }
+        })
+        .await
+    }
+
+    pub async fn delete(&self, path: &str) -> Result<()> {
+        let path = &Path::from(path);
+        self.call(|| async { unless_absent(self.backend.delete(path).await).map(drop) })
+            .await
+    }
+
+    /// In the order of their paths.
+    pub async fn list(&self, folder: &str) -> Result<Vec<Listed>> {
+        let folder = &Path::from(folder);
+        let listed = |object: ObjectMeta| Listed {
+            age: age(&object),
+            bytes: object.size,
+            path: object.location.into(),
+        };
+        let mut all: Vec<Listed> = self
+            .call(|| self.backend.list(Some(folder)).map_ok(listed).try_collect())
+            .await?;
+        all.sort_by(|a, b| a.path.cmp(&b.path));
+        Ok(all)
+    }
+
+    fn needs_parts(&self, bytes: usize) -> bool {
+        self.folder.is_none() && bytes > PART_BYTES
+    }
+
+    async fn download(&self, path: &Path) -> Result<(Bytes, Duration), Error> {
+        let found = self.backend.get(path).await?;
+        let (size, age) = (found.meta.size, age(&found.meta));
+        if !self.needs_parts(size as usize) {
+            return Ok((found.bytes().await?, age));
+        }
+        drop(found);
+        let mut parts = stream::iter((0..size).step_by(PART_BYTES))
+            .map(|start| {
+                self.backend
+                    .get_range(path, start..size.min(start + PART_BYTES as u64))
+            })
+            .buffered(PARTS_AT_ONCE);
+        let mut body = Vec::with_capacity(size as usize);
+        while let Some(part) = parts.try_next().await? {
+            body.extend_from_slice(&part);
+        }
+        Ok((body.into(), age))
+    }
+
+    async fn upload(&self, path: &Path, mut body: Bytes) -> Result<(), Error> {
+        if !self.needs_parts(body.len()) {
+            return self.backend.put(path, body.into()).await.map(drop);
+        }
+        let mut upload = self.backend.put_multipart(path).await?;
+        let mut parts = Vec::new();
+        while !body.is_empty() {
+            parts.push(upload.put_part(body.split_to(body.len().min(PART_BYTES)).into()));
+        }
+        if let Err(error) = stream::iter(parts)
+            .buffered(PARTS_AT_ONCE)
+            .try_collect::<()>()
+            .await
+        {
+            upload.abort().await.ok();
+            return Err(error);
+        }
+        upload.complete().await.map(drop)
+    }
+
+    async fn call<T, F: Future<Output = Result<T, Error>>>(
+        &self,
+        attempt: impl Fn() -> F,
+    ) -> Result<T> {
+        let mut pause = FIRST_PAUSE;
+        loop {
+            let mut answer = pin!(attempt());
+            let failure = loop {
+                match timeout(SLOW, &mut answer).await {
+                    Ok(Ok(value)) => return Ok(value),
+                    Ok(Err(error)) => {
+                        break format!("the store failed: {}", without_queries(&error.to_string()));
+                    }
+                    Err(_) => self.complain("the store is slow to answer".into()),
+                }
+            };
+            if !self.patient {
+                return Err(anyhow!(failure));
+            }
+            self.complain(failure);
+            sleep(pause).await;
+            pause = LONGEST_PAUSE.min(2 * pause);
+        }
+    }
+
+    fn complain(&self, what: String) {
+        if self.trouble().is_none() {
+            tracing::warn!(cause = what, "waiting for the store");
+        }
+        *self.trouble.lock().expect("no holder panics") = Some((Instant::now(), what));
+    }
+}
+
+fn age(object: &ObjectMeta) -> Duration {
+    SystemTime::from(object.last_modified)
+        .elapsed()
+        .unwrap_or_default()
+}
+
+fn unless_absent<T>(result: Result<T, Error>) -> Result<Option<T>, Error> {
+    match result {
+        Err(Error::NotFound { .. }) => Ok(None),
+        other => other.map(Some),
+    }
+}
+
+/// Errors quote their request's URL, and Azure's signatures travel in its query.
+fn without_queries(message: &str) -> String {
+    let words = message
+        .split_whitespace()
+        .map(|word| match word.split_once('?') {
+            Some((address, _)) if address.contains("://") => address,
+            _ => word,
+        });
+    crate::error::excerpt(&words.collect::<Vec<_>>().join(" "), 500)
+}
+
+#[test]
+fn a_signature_is_cut_from_an_error() {
+    let error = "PUT https://a.example/b?sv=1&sig=SECRET failed\nwhy? because";
+    assert_eq!(
+        without_queries(error),
+        "PUT https://a.example/b failed why? because"
+    );
+}

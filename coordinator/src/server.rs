@@ -1,0 +1,116 @@
+//! A coordinator's life, and what it serves on which port.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::Result;
+use axum::http::header::CONTENT_TYPE;
+use axum::routing::get;
+use cctop_common::store::{Objects, Store};
+use cctop_proto::coordinator_server::CoordinatorServer;
+use cctop_proto::{DESCRIPTORS, MAX_MESSAGE_BYTES, PING_INTERVAL, Token};
+use tokio::net::TcpListener;
+use tonic::service::Routes;
+use tonic::service::interceptor::InterceptedService;
+use tonic::transport::{Identity, Server, ServerTlsConfig, server::TcpIncoming};
+use tonic::{Request, Status};
+
+use crate::driver::Driver;
+use crate::journal::Journal;
+use crate::metrics;
+use crate::service::Service;
+
+pub struct Settings {
+    pub store: Store,
+    /// Where the log goes. Local commands share a store and not their jobs, so each keeps its log in memory.
+    pub log: Objects,
+    pub token: Token,
+    pub identity: Option<Identity>,
+    pub checkpoint_interval: Duration,
+}
+
+pub struct Coordinator {
+    driver: Arc<Driver>,
+    token: Token,
+    server: Server,
+}
+
+impl Coordinator {
+    /// Shuts out any earlier coordinator of the store, and takes up its jobs.
+    pub async fn open(settings: Settings) -> Result<Self> {
+        let mut server = Server::builder()
+            .http2_keepalive_interval(Some(PING_INTERVAL))
+            .http2_keepalive_timeout(Some(3 * PING_INTERVAL));
+        if let Some(identity) = settings.identity {
+            server = server.tls_config(ServerTlsConfig::new().identity(identity))?;
+        }
+        let journal = Journal::open(&settings.log).await?;
+        let driver = Driver::start(settings.store, journal, settings.checkpoint_interval);
+        Ok(Self {
+            driver,
+            token: settings.token,
+            server,
+        })
+    }
+
+    pub fn epoch(&self) -> u64 {
+        self.driver.journal.epoch
+    }
+
+    /// Runs until it is superseded or dropped. `monitor` gets health and metrics without TLS, as probes need.
+    pub async fn serve(&self, listener: TcpListener, monitor: Option<TcpListener>) -> Result<()> {
+        let (driver, token) = (&self.driver, self.token.clone());
+        let (reporter, health) = tonic_health::server::health_reporter();
+        reporter.set_serving::<CoordinatorServer<Service>>().await;
+        let reflection = || {
+            tonic_reflection::server::Builder::configure()
+                .register_encoded_file_descriptor_set(DESCRIPTORS)
+                .register_encoded_file_descriptor_set(tonic_health::pb::FILE_DESCRIPTOR_SET)
+        };
+        let service = CoordinatorServer::new(Service(driver.clone()))
+            .max_decoding_message_size(MAX_MESSAGE_BYTES);
+        let guarded = InterceptedService::new(service, move |request: Request<()>| {
+            match token.admits(&request) {
+                true => Ok(request),
+                false => Err(Status::unauthenticated("the token is missing or wrong")),
+            }
+        });
+        let routes = Routes::new(guarded)
+            .add_service(health.clone())
+            .add_service(reflection().build_v1()?)
+            .add_service(reflection().build_v1alpha()?);
+        let incoming = TcpIncoming::from(listener).with_nodelay(Some(true));
+
+        let monitoring = async {
+            let Some(monitor) = monitor else {
+                return std::future::pending().await;
+            };
+            let driver = driver.clone();
+            let scrape = async move || {
+                (
+                    [(CONTENT_TYPE, metrics::CONTENT_TYPE)],
+                    metrics::scrape(&driver),
+                )
+            };
+            let routes = Routes::from(axum::Router::new().route("/metrics", get(scrape)))
+                .add_service(health);
+            let mut server = Server::builder().accept_http1(true);
+            server
+                .add_routes(routes)
+                .serve_with_incoming(TcpIncoming::from(monitor))
+                .await
+        };
+        tokio::select! {
+            served = self.server.clone().add_routes(routes).serve_with_incoming(incoming) => Ok(served?),
+            served = monitoring => Ok(served?),
+            superseded = driver.journal.keep_writing() => superseded,
+            never = driver.keep_time() => never,
+            never = driver.keep_sweeping() => never,
+        }
+    }
+
+    /// Returns once the store has everything that was reported so far. It needs [`Self::serve`] to be running.
+    pub async fn settle(&self) {
+        self.driver.settle().await;
+    }
+}

@@ -1,0 +1,129 @@
+//! What goes into the state machine, and what comes out.
+
+use cctop_common::Digest;
+use cctop_common::job::Job;
+use cctop_common::store::{Checkpoint, TaskName};
+use cctop_common::task::Output;
+use cctop_proto::{Assignment, Failure, Hello, Progress, Ready, Rendezvous};
+
+/// Names one connection. A worker that comes back gets another.
+pub type WorkerId = u64;
+/// The outputs of a job's last stage, or why there are none.
+pub type Outcome = Result<Vec<Output>, Failure>;
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Limits {
+    /// The fewest workers that may train.
+    pub least: usize,
+    /// The most that the job may hold.
+    pub most: usize,
+}
+
+#[derive(Debug)]
+pub enum Event {
+    Submitted(Digest, Box<Job>, Limits),
+    Cancelled(Digest),
+    /// The store has no output for a task, but perhaps checkpoints.
+    Missing(Digest, Vec<Checkpoint>),
+    /// The output that stands, after a recall or a commit.
+    Stored(Digest, Result<Output, Failure>),
+    Joined(WorkerId, Hello),
+    Left(WorkerId),
+    /// With the worker's trouble, if it has any.
+    Heartbeat(WorkerId, String),
+    Leaving(WorkerId),
+    Reported(WorkerId, Digest, News),
+    Tick,
+}
+
+/// What a worker says of its task.
+#[derive(Debug)]
+pub enum News {
+    Progress(Progress),
+    Ended(Result<Output, Failure>),
+    Ready(Ready),
+    Rendezvous(Rendezvous),
+    Connected,
+    Saved(Checkpoint),
+    Released,
+    Warning(String),
+}
+
+#[derive(Debug, PartialEq)]
+pub enum Command {
+    /// Answered by [`Event::Stored`] or [`Event::Missing`].
+    Recall(TaskName),
+    /// Answered by [`Event::Stored`].
+    Commit(TaskName, Output),
+    CommitCheckpoint(Digest, Checkpoint),
+    DiscardCheckpoint(Digest, Checkpoint),
+    DiscardCheckpoints(Digest),
+    Send(WorkerId, Assignment),
+    HangUp(WorkerId),
+    Note(Digest, Note),
+    End(Digest, Outcome),
+}
+
+/// A line for a job's log.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Note {
+    pub text: String,
+    pub worker: Option<String>,
+    pub step: Option<u64>,
+    pub is_warning: bool,
+}
+
+impl Limits {
+    /// 0 sets no limit.
+    pub fn new(least: u32, most: u32) -> Self {
+        Self {
+            least: least.max(1) as usize,
+            most: if most == 0 { usize::MAX } else { most as usize },
+        }
+    }
+}
+
+impl Event {
+    /// Frequent, and changes nothing that cannot wait for the next tick.
+    pub(super) fn is_routine(&self) -> bool {
+        matches!(
+            self,
+            Self::Heartbeat(..)
+                | Self::Reported(
+                    _,
+                    _,
+                    News::Progress(_) | News::Rendezvous(_) | News::Connected
+                )
+        )
+    }
+}
+
+impl Note {
+    pub fn new(text: impl Into<String>) -> Self {
+        Self {
+            text: text.into(),
+            ..Self::default()
+        }
+    }
+
+    pub fn warning(text: impl Into<String>) -> Self {
+        Self {
+            is_warning: true,
+            ..Self::new(text)
+        }
+    }
+
+    pub fn by(self, worker: &str) -> Self {
+        Self {
+            worker: Some(worker.into()),
+            ..self
+        }
+    }
+
+    pub fn at(self, step: u64) -> Self {
+        Self {
+            step: Some(step),
+            ..self
+        }
+    }
+}

@@ -1,0 +1,126 @@
+//! Writes checkpoints while training goes on, and reads them back.
+
+use std::time::Instant;
+
+use anyhow::Result;
+use bytes::Bytes;
+use cctop_common::Digest;
+use cctop_common::digest::json;
+use cctop_common::store::Checkpoint;
+use cctop_proto::report::News;
+use tch::{Device, Kind, Tensor};
+use tokio::task::JoinHandle;
+
+use crate::link::{Link, log};
+use crate::tasks::Workshop;
+use crate::training::Trainer;
+
+pub struct Checkpoints<'a> {
+    workshop: &'a Workshop,
+    link: &'a Link,
+    task: Digest,
+    last: Instant,
+    upload: Option<JoinHandle<()>>,
+}
+
+impl<'a> Checkpoints<'a> {
+    pub fn new(workshop: &'a Workshop, link: &'a Link) -> Result<Self> {
+        let task = link.task().key.parse()?;
+        Ok(Self {
+            workshop,
+            link,
+            task,
+            last: Instant::now(),
+            upload: None,
+        })
+    }
+
+    /// Never while the last is still on its way, so a store that is down costs one copy of the state.
+    pub fn is_due(&self, interval_seconds: f64) -> bool {
+        self.last.elapsed().as_secs_f64() >= interval_seconds
+            && self.upload.as_ref().is_none_or(JoinHandle::is_finished)
+    }
+
+    /// Another rank has just started one.
+    pub fn postpone(&mut self) {
+        self.last = Instant::now();
+    }
+
+    /// Copies the state, and leaves hashing and writing it to another thread. It replaces any that is on its way.
+    pub fn start(&mut self, trainer: &Trainer) {
+        let (step, state) = (
+            trainer.steps_done(),
+            Bytes::from_owner(OnHost(trainer.state(Device::Cpu))),
+        );
+        log!(info, self.link, step, "writing a checkpoint");
+        let (store, task, report) = (self.workshop.store.clone(), self.task, self.link.reporter());
+        self.abandon();
+        self.postpone();
+        self.upload = Some(self.workshop.runtime.spawn(async move {
+            let checkpoint = store
+                .put_state(task, step, state)
+                .await
+                .expect("a patient store does not fail");
+            report(News::CheckpointJson(json(&checkpoint)));
+        }));
+    }
+
+    /// Waits until the one on its way has been reported.
+    pub fn finish(&mut self) {
+        self.upload
+            .take()
+            .map(|upload| self.workshop.runtime.block_on(upload));
+    }
+
+    /// Loads the first sound one that is ahead of the trainer, if there is any.
+    pub fn restore(&self, trainer: &mut Trainer, newest_first: &[Checkpoint]) -> Result<()> {
+        for &checkpoint in newest_first {
+            if checkpoint.step <= trainer.steps_done() {
+                break;
+            }
+            let state = self
+                .workshop
+                .runtime
+                .block_on(self.workshop.store.state(self.task, checkpoint))?;
+            let tensor = |bytes: Bytes| {
+                Tensor::from_data_size(
+                    &bytes,
+                    &[(bytes.len() / size_of::<f32>()) as i64],
+                    Kind::Float,
+                )
+            };
+            if state.is_some_and(|state| trainer.load(&tensor(state)).is_ok()) {
+                break;
+            }
+            log!(
+                warn,
+                self.link,
+                step = checkpoint.step,
+                "a checkpoint is damaged"
+            );
+        }
+        Ok(())
+    }
+
+    fn abandon(&mut self) {
+        self.upload.take().inspect(|upload| upload.abort());
+    }
+}
+
+impl Drop for Checkpoints<'_> {
+    fn drop(&mut self) {
+        self.abandon();
+    }
+}
+
+/// A flat float32 tensor in the host's memory that nothing else refers to.
+struct OnHost(Tensor);
+
+impl AsRef<[u8]> for OnHost {
+    fn as_ref(&self) -> &[u8] {
+        // SAFETY: such a tensor owns this many bytes, and nobody can write to them.
+        unsafe {
+            std::slice::from_raw_parts(self.0.data_ptr().cast(), self.0.numel() * size_of::<f32>())
+        }
+    }
+}

@@ -1,0 +1,249 @@
+//! A worker's part in a training stage: generation after generation, until the weights are done or it is released.
+
+mod checkpoints;
+mod ranks;
+
+use anyhow::Result;
+use cctop_common::task::{HEAD, Output, Training, WEIGHTS};
+use cctop_proto::assignment::Order;
+use cctop_proto::report::News;
+use cctop_proto::{Formation, Nothing, Ready};
+use tch::{Device, Kind, Tensor};
+
+use super::Workshop;
+use crate::link::{Interruption, Link, log};
+use crate::training::{Group, Reporter, Trainer};
+use checkpoints::Checkpoints;
+use ranks::{Broken, Ranks};
+
+/// The mean loss of every step, as a JSON array.
+const LOSSES: &str = "losses";
+
+/// A training's state, kept in case the same task comes back.
+pub struct Held {
+    pub task: String,
+    trainer: Trainer,
+}
+
+impl Workshop {
+    pub(super) fn train(&mut self, training: &Training, link: &Link) -> Result<Output> {
+        let mut trainer = match self.held.take() {
+            Some(held) => held.trainer,
+            None => self.trainer(training)?,
+        };
+        match self.take_part(&mut trainer, link) {
+            // The other ranks may still be receiving the last sum, so the connections stay open.
+            Ok(Parting::Finished(_ranks)) => self.deliver(trainer),
+            Ok(Parting::Released { was_last: false }) => Err(Interruption::Released.into()),
+            Ok(Parting::Released { was_last: true }) => {
+                Err(self.hold(trainer, link, Interruption::Released))
+            }
+            Err(error) => Err(error
+                .downcast()
+                .map_or_else(|error| error, |why| self.hold(trainer, link, why))),
+        }
+    }
+
+    fn hold(&mut self, trainer: Trainer, link: &Link, why: Interruption) -> anyhow::Error {
+        self.held = Some(Held {
+            task: link.task().key.clone(),
+            trainer,
+        });
+        why.into()
+    }
+
+    fn take_part<'a>(&self, trainer: &mut Trainer, link: &'a Link) -> Result<Parting<'a>> {
+        let mut checkpoints = Checkpoints::new(self, link)?;
+        // The last generation's connections, until every rank is known to have finished with them.
+        let mut _lingering = None;
+        let mut fault = String::new();
+        loop {
+            let step = trainer.steps_done();
+            log!(
+                info,
+                link,
+                step,
+                fault = Some(&fault).filter(|fault| !fault.is_empty()),
+                "ready"
+            );
+            link.report(News::Ready(Ready {
+                step,
+                fault: std::mem::take(&mut fault),
+            }));
+            match next_order(link)? {
+                Order::RestoreJson(candidates) => {
+                    checkpoints.restore(trainer, &serde_json::from_str::<Vec<_>>(&candidates)?)?
+                }
+                Order::Form(formation) => {
+                    let mut ranks = Ranks::new(link, formation, self.hardware.device);
+                    match self.generation(trainer, &mut ranks, &mut checkpoints, formation, link) {
+                        Ok(()) if trainer.steps_done() == trainer.steps() && ranks.rank() == 0 => {
+                            return Ok(Parting::Finished(ranks));
+                        }
+                        Ok(()) => _lingering = Some(ranks),
+                        Err(error) => fault = error.downcast::<Broken>()?.0,
+                    }
+                }
+                Order::Release(release) => {
+                    if release.save {
+                        checkpoints.start(trainer);
+                        checkpoints.finish();
+                    }
+                    return Ok(Parting::Released {
+                        was_last: release.save,
+                    });
+                }
+                _ => unreachable!("`next_order` gives no other"),
+            }
+        }
+    }
+
+    /// Trains to the last step, or to one after which the ranks agree to pause.
+    fn generation(
+        &self,
+        trainer: &mut Trainer,
+        ranks: &mut Ranks,
+        checkpoints: &mut Checkpoints,
+        Formation {
+            generation,
+            rank,
+            size,
+            checkpoint_seconds,
+        }: Formation,
+        link: &Link,
+    ) -> Result<()> {
+        log!(
+            info,
+            link,
+            step = trainer.steps_done(),
+            generation,
+            rank,
+            size,
+            "forming"
+        );
+        let standings = compare(trainer, ranks, self.hardware.device)?;
+        link.report(News::Connected(Nothing {}));
+        catch_up(trainer, ranks, &standings, link, self.hardware.device)?;
+        log!(
+            info,
+            link,
+            step = trainer.steps_done(),
+            generation,
+            rank,
+            size,
+            "training"
+        );
+
+        let on_progress = |progress| {
+            (rank == 0)
+                .then(|| link.report(News::Progress(progress)))
+                .unwrap_or_default()
+        };
+        let mut reporter = Reporter::new(trainer, &on_progress);
+        while trainer.steps_done() < trainer.steps() {
+            let token_budget = trainer.token_budget();
+            ranks.votes.checkpoint = rank == 0 && checkpoints.is_due(checkpoint_seconds);
+            let votes = trainer.step(ranks)?.votes;
+            log!(
+                debug,
+                link,
+                step = trainer.steps_done(),
+                generation,
+                loss = trainer.losses().last(),
+                "step"
+            );
+            reporter.after_step(trainer);
+            if trainer.token_budget() < token_budget {
+                let budget = trainer.token_budget();
+                link.report(News::Warning(format!(
+                    "memory ran out, so the step was redone with a token budget of {budget}"
+                )));
+            }
+            if votes.checkpoint && trainer.steps_done() < trainer.steps() {
+                let standings = compare(trainer, ranks, self.hardware.device)?;
+                catch_up(trainer, ranks, &standings, link, self.hardware.device)?;
+                if rank == 0 {
+                    checkpoints.start(trainer)
+                } else {
+                    checkpoints.postpone()
+                }
+            }
+            if votes.pause {
+                break;
+            }
+        }
+        Ok(())
+    }
+
+    fn deliver(&self, trainer: Trainer) -> Result<Output> {
+        let output = Output::default().with_file(LOSSES, self.put_json(&trainer.losses())?);
+        let (weights, loss) = trainer.finish();
+        let output = output.with_file(WEIGHTS, self.put(weights.write()?)?);
+        Ok(match loss.head() {
+            Some(head) => output.with_file(HEAD, self.put(head.write()?)?),
+            None => output,
+        })
+    }
+}
+
+enum Parting<'a> {
+    /// This rank is to write the weights.
+    Finished(Ranks<'a>),
+    Released {
+        was_last: bool,
+    },
+}
+
+/// Between generations, passing over what was meant for the last one.
+fn next_order(link: &Link) -> Result<Order> {
+    loop {
+        if let Some(order @ (Order::RestoreJson(_) | Order::Form(_) | Order::Release(_))) =
+            link.wait()?
+        {
+            return Ok(order);
+        }
+    }
+}
+
+/// Every rank's step, and the fingerprint of its state.
+fn compare(trainer: &Trainer, ranks: &mut Ranks, device: Device) -> Result<Vec<Vec<i64>>> {
+    let mut table = Tensor::zeros([ranks.size() as i64, 2], (Kind::Int64, device));
+    if ranks.size() > 1 {
+        let own = [trainer.steps_done() as i64, trainer.fingerprint()];
+        table
+            .get(ranks.rank() as i64)
+            .copy_(&Tensor::from_slice(&own));
+        ranks.sum(&mut table)?;
+    }
+    Ok(table.to_device(Device::Cpu).try_into()?)
+}
+
+/// Gives every rank the state of the most advanced one. A copy that fails halfway changes nobody's.
+fn catch_up(
+    trainer: &mut Trainer,
+    ranks: &mut Ranks,
+    standings: &[Vec<i64>],
+    link: &Link,
+    device: Device,
+) -> Result<()> {
+    let source = (0..standings.len())
+        .rev()
+        .max_by_key(|&rank| standings[rank][0])
+        .expect("there is a rank");
+    let (best, own) = (&standings[source], &standings[ranks.rank()]);
+    if standings.iter().all(|standing| standing == best) {
+        return Ok(());
+    }
+    if own[0] == best[0] && own != best {
+        link.report(News::Warning(format!(
+            "its weights had drifted by step {}, and were replaced",
+            own[0]
+        )));
+    }
+    let state = match ranks.rank() == source {
+        true => trainer.state(device),
+        false => trainer.room_for_state(best[0] as u64, device),
+    };
+    ranks.exchange(&state, Some(source))?;
+    trainer.load(&state)
+}

@@ -3,6 +3,7 @@
 mod commands;
 mod connection;
 mod crew;
+mod delivery;
 mod encoders;
 mod estimate;
 mod exit;

@@ -13,7 +13,7 @@ use cctop_common::task::{CUT, Output, PREDICTIONS};
 use cctop_common::texts::Source;
 use serde::{Deserialize, Serialize};
 
-use crate::local::Hardware;
+use crate::hardware::Hardware;
 use crate::parcel::{Parcel, Sharder, scratch_file};
 use crate::session::Session;
 
@@ -74,6 +74,27 @@ impl Rows {
         })
     }
 
+    /// Adds all but the texts to the parcel, for [`Self::fetch`].
+    pub fn pack(&self, parcel: &mut Parcel) -> Result<Digest> {
+        parcel.add(std::io::read_to_string(self.rewound()?)?)
+    }
+
+    pub fn fetch(session: &mut Session, packed: Digest) -> Result<Self> {
+        let mut rows = Self {
+            shards: Vec::new(),
+            count: 0,
+            empty: 0,
+            stubs: scratch_file()?,
+        };
+        session.fetch_into(packed, &mut rows.stubs)?;
+        let tally = |(count, empty), stub: Result<Stub>| {
+            anyhow::Ok((count + 1, empty + u64::from(!stub?.has_text)))
+        };
+        let counts = rows.stubs()?.try_fold((0, 0), tally)?;
+        (rows.count, rows.empty) = counts;
+        Ok(rows)
+    }
+
     /// Names these rows together with some work on them.
     pub fn digest_with(&self, work: &impl Serialize) -> Result<Digest> {
         Ok(Digest::of_work(&(
@@ -123,16 +144,20 @@ impl Inference {
     pub fn predict(&self, job: &Job, parcel: &Parcel) -> Result<Predictions> {
         let mut session = Session::start(&self.hardware)?;
         let outputs = session.run(job, parcel)?;
-        Ok(Predictions {
-            session,
-            outputs,
-            fetched: 0,
-            shard: Default::default(),
-        })
+        Ok(Predictions::new(session, outputs))
     }
 }
 
 impl Predictions {
+    pub fn new(session: Session, outputs: Vec<Output>) -> Self {
+        Self {
+            session,
+            outputs,
+            fetched: 0,
+            shard: Default::default(),
+        }
+    }
+
     /// That of the next text that was sent.
     pub fn take(&mut self) -> Result<Prediction> {
         if let (0, Some(output)) = (self.shard.len(), self.outputs.get(self.fetched)) {

@@ -9,7 +9,7 @@ use crate::connection::Connection;
 #[derive(clap::Args)]
 pub struct WorkerArgs {
     /// auto, cpu, cuda or cuda:N
-    #[arg(long, default_value_t)]
+    #[arg(long, env = "CCTOP_DEVICE", default_value_t)]
     pub device: DeviceChoice,
     /// Worker processes, which take the machine's GPUs in turn and share its cores
     #[arg(long, value_name = "N", default_value_t = 1, value_parser = clap::value_parser!(u16).range(1..=64))]

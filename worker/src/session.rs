@@ -8,6 +8,7 @@ use std::time::Duration;
 use anyhow::{Result, anyhow, bail, ensure};
 use cctop_common::digest::json;
 use cctop_common::store::{Objects, Store};
+use cctop_common::task::Task;
 use cctop_common::{Digest, InputError};
 use cctop_proto::assignment::Order;
 use cctop_proto::report::News;
@@ -140,7 +141,11 @@ fn work(workshop: &mut Workshop, link: &Link) -> Result<()> {
         let Some(Order::TaskJson(task)) = order else {
             continue;
         };
-        let outcome = caught(|| workshop.run(&serde_json::from_str(&task)?, link));
+        let outcome = caught(|| {
+            let task: Task = serde_json::from_str(&task)?;
+            log!(debug, link, kind = task.kind(), "took a task");
+            workshop.run(&task, link)
+        });
         let error = match outcome.unwrap_or_else(|panic| Err(anyhow!("the worker failed: {panic}")))
         {
             Ok(output) => {

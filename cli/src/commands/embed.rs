@@ -5,10 +5,11 @@ use anyhow::{Context, Result};
 use cctop_common::InputError;
 use cctop_common::job::Job;
 use cctop_common::model::DEFAULT_MAX_TOKENS;
-use cctop_common::task::VECTORS;
+use cctop_common::task::{Output, VECTORS};
 use cctop_common::texts::Source;
 use serde_json::json;
 
+use crate::delivery::{Delivery, Layout};
 use crate::encoders::{EncoderArgs, load_model};
 use crate::output::{FileArgs, print_json};
 use crate::parcel::Parcel;
@@ -55,6 +56,9 @@ pub fn run(mut args: Args) -> Result<()> {
     };
     let (width, max_tokens) = (encoder.architecture.width, encoder.max_tokens);
     let rows = &Rows::read(&args.source, &[], &mut parcel)?;
+    if args.inference.hardware.detach {
+        Delivery::attach(rows, Layout::Vectors { width }, &mut parcel)?;
+    }
     let job = Job::Embed {
         encoder,
         shards: rows.shards.clone(),
@@ -65,32 +69,7 @@ pub fn run(mut args: Args) -> Result<()> {
         let mut session = Session::start(&args.inference.hardware)?;
         let outputs = session.run(&job, &parcel)?;
         rows.announce(&outputs, max_tokens);
-        Ok(move |out| {
-            let mut out = BufWriter::new(out);
-            out.write_all(&npy_header(rows.count, width))?;
-            let zeros = vec![0; width * size_of::<f32>()];
-            let (mut outputs, mut shard, mut used) = (outputs.iter(), Vec::new(), 0);
-            for row in rows.stubs()? {
-                if !row?.has_text {
-                    out.write_all(&zeros)?;
-                    continue;
-                }
-                if used == shard.len() {
-                    (shard, used) = (
-                        session.fetch(
-                            outputs
-                                .next()
-                                .context("the job gave fewer vectors than texts")?
-                                .file(VECTORS)?,
-                        )?,
-                        0,
-                    );
-                }
-                out.write_all(&shard[used..used + zeros.len()])?;
-                used += zeros.len();
-            }
-            Ok(out.flush()?)
-        })
+        Ok(move |out| write_array(out, rows, width, &mut session, &outputs))
     })?;
     if args.file.json {
         print_json(
@@ -98,6 +77,40 @@ pub fn run(mut args: Args) -> Result<()> {
         )?;
     }
     Ok(())
+}
+
+/// A row without a text gets zeros.
+pub fn write_array(
+    out: impl Write,
+    rows: &Rows,
+    width: usize,
+    session: &mut Session,
+    outputs: &[Output],
+) -> Result<()> {
+    let mut out = BufWriter::new(out);
+    out.write_all(&npy_header(rows.count, width))?;
+    let zeros = vec![0; width * size_of::<f32>()];
+    let (mut outputs, mut shard, mut used) = (outputs.iter(), Vec::new(), 0);
+    for row in rows.stubs()? {
+        if !row?.has_text {
+            out.write_all(&zeros)?;
+            continue;
+        }
+        if used == shard.len() {
+            (shard, used) = (
+                session.fetch(
+                    outputs
+                        .next()
+                        .context("the job gave fewer vectors than texts")?
+                        .file(VECTORS)?,
+                )?,
+                0,
+            );
+        }
+        out.write_all(&shard[used..used + zeros.len()])?;
+        used += zeros.len();
+    }
+    Ok(out.flush()?)
 }
 
 /// Version 1.0 of NumPy's format: ten bytes, then a description that is padded to a multiple of 64.

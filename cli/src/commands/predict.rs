@@ -3,13 +3,14 @@ use std::io::Write;
 use std::path::{Path, PathBuf};
 
 use anyhow::Result;
-use cctop_common::InputError;
 use cctop_common::model::Prediction;
 use cctop_common::options::share;
 use cctop_common::table::{Cell, Column, TableWriter, same_name};
 use cctop_common::texts::Source;
+use cctop_common::{InputError, digest};
 use serde_json::json;
 
+use crate::delivery::{Delivery, Layout};
 use crate::encoders::load_model;
 use crate::output::{FileArgs, print_json};
 use crate::parcel::Parcel;
@@ -52,20 +53,28 @@ pub fn run(mut args: Args) -> Result<()> {
     args.source.recall(&model.columns);
     let rows = Rows::read(&args.source, &args.keep, &mut parcel)?;
     let job = args.inference.job(&classifier, &rows.shards);
+    let names = model
+        .topics
+        .iter()
+        .map(|topic| (topic.id, topic.name.clone()))
+        .collect();
+    if args.inference.hardware.detach {
+        let layout = Layout::Predictions {
+            topic_names: parcel.add(digest::json(&names))?,
+            keep: args.keep.clone(),
+        };
+        Delivery::attach(&rows, layout, &mut parcel)?;
+    }
 
     output.produce(
         rows.digest_with(&(&job, &model.topics, &args.keep))?,
         || {
             let mut predictions = args.inference.predict(&job, &parcel)?;
             rows.announce(&predictions.outputs, classifier.encoder.max_tokens);
-            let (rows, model, name, keep) = (&rows, &model, &output.name, &args.keep);
-            let names = model
-                .topics
-                .iter()
-                .map(|topic| (topic.id, topic.name.clone()));
+            let (rows, names, name, keep) = (&rows, &names, &output.name, &args.keep);
             Ok(move |out| {
                 let next = || predictions.take();
-                write_table(out, name, &names.collect(), keep, rows.stubs()?, next)
+                write_table(out, name, names, keep, rows.stubs()?, next)
             })
         },
     )?;

@@ -410,6 +410,20 @@ def test_tuning_goes_on_behind_the_questions(start: Start, cctop: Cctop) -> None
     assert ana.program.overview(120)["topics"]
 
 
+def test_with_a_model_old_topics_keep_their_names_and_a_new_one_is_marked(start: Start, cctop: Cctop) -> None:
+    known = write_rows("known.csv", [row for row in ROWS if row["label"] != "delivery"])
+    cctop("ask", known, "--pairs", "pairs.csv", "--simulate", "label", "--budget", 120)
+    cctop("train", known, "--pairs", "pairs.csv", "--label-column", "label", "--frozen", "-o", "model")
+    program = start("--model", "model", encoder=None)
+    ana = Person(program)
+    ana.answer(60)
+    first, *others = program.overview(180)["topics"]
+    assert first["new"] and {LABEL_OF[text] for text in first["examples"]} == {"delivery"}
+    assert {topic["name"] for topic in others if not topic["new"]} == set(LABEL_OF.values()) - {"delivery"}
+    cctop(*shlex.split(ana.view["steps"][0]["command"])[1:])
+    assert len(cctop.json("topics", "list", "next-model")["topics"]) == 5
+
+
 def test_an_audit_on_the_page_ends_at_its_size(start: Start, page: Page, cctop: Cctop, frozen_model: Path) -> None:
     page.goto(start("--model", frozen_model, "--audit", 6, encoder=None).link)
     press(page, "k")

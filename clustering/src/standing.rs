@@ -7,12 +7,17 @@ use ndarray::ArrayView2;
 use crate::evidence::{Answer, Evidence};
 use crate::linalg::{greatest, group_centres, group_members};
 use crate::metrics::Confusion;
-use crate::topics::{Grouping, Missing, Options, group};
+use crate::novelty::Acquaintance;
+use crate::past::Past;
+use crate::testimony::name_topics;
+use crate::topics::{Grouping, Missing, Options, group, group_around};
 
 /// The answers whose effect is measured.
 pub const RECENT: usize = 100;
 /// Once they move a smaller share of the texts, more are not worth their time.
-pub const SETTLED: f64 = 0.03;
+pub const SETTLED: f64 = 0.025;
+/// The share wavers, so settled topics stay so until it passes this.
+const UNSETTLED: f64 = 0.04;
 /// The most other answers in a contradiction. A longer chain says little about any one of them.
 const LONGEST_CHAIN: usize = 8;
 /// Bounds the search, however many answers are wrong.
@@ -32,19 +37,19 @@ pub struct Change {
     pub moved: f64,
 }
 
-impl Change {
-    pub fn is_settled(&self) -> bool {
-        self.answers == RECENT && self.moved < SETTLED
-    }
+/// Whether more answers are no longer worth it, from the shares that [`RECENT`] ones moved, oldest first.
+pub fn is_settled(moved: impl IntoIterator<Item = f64>) -> bool {
+    let limit = |settled| if settled { UNSETTLED } else { SETTLED };
+    (moved.into_iter()).fold(false, |settled, moved| moved < limit(settled))
 }
 
 impl Standing {
-    /// Groups the unit `vectors` as training would, with and without the latest `answers`. The first
-    /// `given` of those came with a model, and are never the latest.
+    /// Groups the unit `vectors` as training would, with and without the latest `answers`.
+    /// Those that came with the `past` are never the latest.
     pub fn take(
         vectors: ArrayView2<f32>,
         answers: &[Answer],
-        given: usize,
+        past: Option<&Past>,
         seed: u64,
     ) -> Result<Self, Missing> {
         let options = Options {
@@ -53,8 +58,14 @@ impl Standing {
         };
         let group = |answers| {
             let labels = &[];
-            group(vectors, &Evidence { answers, labels }, &options)
+            let evidence = Evidence { answers, labels };
+            let Some(past) = past else {
+                return group(vectors, &evidence, &options);
+            };
+            let (anchors, past) = (past.anchors(vectors, &evidence), Some(past.clone()));
+            Ok(group_around(vectors, &evidence, &anchors, past, &options))
         };
+        let given = past.map_or(0, |past| past.old_answers);
         let grouping = group(answers)?;
         let earlier = answers.len().saturating_sub(RECENT).max(given);
         let before = (earlier < answers.len()).then(|| group(&answers[..earlier]));
@@ -67,6 +78,16 @@ impl Standing {
             }
         });
         Ok(Self { grouping, change })
+    }
+
+    /// For each topic, the topic of the `past` that it continues.
+    pub fn forerunners(&self, past: &Past) -> Vec<Option<usize>> {
+        let rows = self.grouping.of_text.iter().zip(&past.rows);
+        let known = rows.filter_map(|(&topic, row)| match *row {
+            Acquaintance::Known(old) => Some((topic, old?)),
+            Acquaintance::New => None,
+        });
+        name_topics(known, self.grouping.count)
     }
 
     /// For each topic, up to `count` of the rows that are nearest to its centre.
@@ -157,6 +178,13 @@ mod tests {
         let next = contradictions(&answers, &[0, 0, 0, 1], |place| place == 2);
         assert_eq!(next, [1]);
         assert!(contradictions(&answers, &[0, 0, 0, 1], |_| true).is_empty());
+    }
+
+    #[test]
+    fn the_advice_to_stop_does_not_flicker() {
+        let shares: [&[f64]; 4] = [&[], &[0.1, 0.03], &[0.02, 0.03], &[0.02, 0.05, 0.03]];
+        let settled = shares.map(|moved| is_settled(moved.iter().copied()));
+        assert_eq!(settled, [false, false, true, false]);
     }
 
     #[test]

@@ -76,11 +76,15 @@ fn a_file_cut_at_any_byte_of_its_last_row_keeps_the_rows_before() {
 }
 
 #[test]
-fn a_stray_quote_further_up_is_no_tear() {
-    let content = "text_a,text_b,same\n\"a,b,yes\nc,d,no\n";
-    let (_folder, path) = saved("a.csv", content);
-    assert!(open(&path).set_aside.is_none());
-    assert_eq!(fs::read_to_string(&path).unwrap(), content);
+fn a_stray_quote_further_up_is_no_tear_and_nor_are_short_rows() {
+    for content in [
+        "text_a,text_b,same\n\"a,b,yes\nc,d,no\n",
+        "text_a,text_b,same,note\na,b,yes\nc,d,no",
+    ] {
+        let (_folder, path) = saved("a.csv", content);
+        assert!(open(&path).set_aside.is_none());
+        assert_eq!(fs::read_to_string(&path).unwrap(), content);
+    }
 }
 
 #[test]

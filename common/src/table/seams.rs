@@ -35,12 +35,16 @@ impl Seams {
         let mut reader = parser(bytes.chain(&b"\n"[..]).chain(END), separator);
         let mut record = csv::ByteRecord::new();
         let (mut start, mut header_end, mut last_row, mut quote_is_open) = (0, None, None, true);
+        // Some programs leave out a row's last cells where they are blank.
+        let mut usual_cells = header.len();
         while reader.read_byte_record(&mut record)? {
             let end = bytes.len().min(reader.position().byte() as usize);
             if record.as_slice() == END {
                 quote_is_open = false;
             } else if header_end.is_some() {
-                last_row = Some((start, record.len()));
+                if let Some((_, cells)) = last_row.replace((start, record.len())) {
+                    usual_cells = header.len().min(cells);
+                }
             } else if record.iter().eq(header.iter().map(String::as_bytes)) {
                 let breaks = bytes[..end].iter().rev().take_while(is_line_break);
                 header_end = Some(end - breaks.count());
@@ -53,7 +57,7 @@ impl Seams {
             let is_torn = match quote_is_open {
                 // A stray quote further up swallows whole rows, and is for the user to close.
                 true => !swallows_rows(row, separator, header.len()),
-                false => cells < header.len() && !row.last().iter().all(is_line_break),
+                false => cells < usual_cells && !row.last().iter().all(is_line_break),
             };
             is_torn.then_some(start)
         });

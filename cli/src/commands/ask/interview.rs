@@ -9,7 +9,7 @@ use cctop_clustering::past::Past;
 use cctop_clustering::questions::Chooser;
 use cctop_common::Digest;
 use cctop_common::job::Job;
-use cctop_common::model::{DEFAULT_MAX_TOKENS, Encoder};
+use cctop_common::model::{DEFAULT_MAX_TOKENS, Encoder, Model};
 use cctop_common::options::{Learning, Recipe};
 use cctop_common::pairs::{Pair, Pairs};
 use cctop_common::task::Output;
@@ -29,7 +29,8 @@ const FIRST_TUNING: usize = 100;
 pub struct Interview<'a> {
     pub args: &'a Args,
     pub encoder: Encoder,
-    corpus: &'a Corpus,
+    pub model: Option<Model>,
+    pub corpus: &'a Corpus,
     answers: Vec<Pair>,
     /// How many of the first answers came with the model.
     given: usize,
@@ -57,7 +58,7 @@ pub struct Rows {
     of_text: HashMap<usize, usize>,
     sampled: usize,
     /// The model's view of them, if there is a model.
-    past: Option<Past>,
+    pub past: Option<Past>,
 }
 
 /// A stretch of questions over one set of vectors.
@@ -90,7 +91,7 @@ impl<'a> Interview<'a> {
     /// Starts no worker until a question is wanted. A model's texts must be in the corpus.
     pub fn prepare(args: &'a Args, corpus: &'a Corpus, answers: Vec<Pair>) -> Result<Self> {
         let mut parcel = Parcel::new()?;
-        let (encoder, heritage) = match &args.model {
+        let (encoder, model, heritage) = match &args.model {
             Some(folder) => {
                 let (model, classifier) = load_model(folder, &mut parcel)?;
                 let mut own = Corpus::default();
@@ -101,11 +102,11 @@ impl<'a> Interview<'a> {
                     normalize: true,
                     ..classifier.encoder
                 };
-                (encoder, Some(heritage))
+                (encoder, Some(model), Some(heritage))
             }
             None => {
                 let encoder = args.encoder.load_to_learn(DEFAULT_MAX_TOKENS, &mut parcel);
-                (encoder?, None)
+                (encoder?, None, None)
             }
         };
         let given = heritage.iter().flat_map(|heritage| &heritage.answers);
@@ -115,6 +116,7 @@ impl<'a> Interview<'a> {
             corpus,
             given: given.len(),
             answers: given,
+            model,
             heritage,
             encoder,
             parcel,
@@ -201,10 +203,17 @@ impl<'a> Interview<'a> {
         Round { chooser, rows }
     }
 
-    /// Leaves the vectors of the first `sample` texts in the store.
-    pub fn embed_sample(&mut self, sample: usize) -> Result<()> {
-        let material = Material::within(self.corpus, &[], sample, sample);
-        self.embed(&material, false).map(drop)
+    /// Leaves the texts' vectors in the store, where a space finds those of whole shards.
+    pub fn embed_ahead(&mut self, texts: &[usize]) -> Result<()> {
+        let texts = texts
+            .iter()
+            .map(|&text| self.corpus.texts[text].text.as_str());
+        let job = Job::Embed {
+            shards: self.parcel.add_texts(texts)?,
+            encoder: self.encoder.clone(),
+            precision: Learning::default().precision,
+        };
+        self.run(&job).map(drop)
     }
 
     /// The first `sample` texts, and answered ones up to `limit` in all.
@@ -275,9 +284,13 @@ impl<'a> Interview<'a> {
                 precision: learning.precision,
             },
         };
+        self.run(&job)
+    }
+
+    fn run(&mut self, job: &Job) -> Result<Vec<Output>> {
         self.session()?;
         let session = self.session.as_mut().expect("it has just been started");
-        session.run(&job, &self.parcel)
+        session.run(job, &self.parcel)
     }
 
     fn session(&mut self) -> Result<&mut Session> {

@@ -114,6 +114,8 @@ impl Desk {
                 Ok(()) => seat.turn = seat.turn.wrapping_add(1),
                 Err(error) => failure = Some(format!("That was not saved: {error:#}.")),
             }
+            // The row may have gone into a file that was replaced at that very moment.
+            self.keep_up();
         }
         let others = self.seats.others(&seat.by);
         let is_wanted = |goal| self.ledger.answered + self.seats.held() < goal;

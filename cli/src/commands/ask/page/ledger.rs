@@ -34,8 +34,6 @@ pub struct Ledger {
     /// Why no row can be written, until the file is put right.
     pub trouble: Option<String>,
     file: Option<TableAppender>,
-    /// The file as it was when it last failed to open.
-    refused: Option<Stamp>,
     /// The rows of the files after the first.
     others: Vec<Pair>,
     /// The rows that this run wrote.
@@ -67,7 +65,6 @@ impl Ledger {
             answered: 0,
             trouble: None,
             file: Some(file),
-            refused: None,
             others: others.rows,
             own: Vec::new(),
             said: HashMap::new(),
@@ -109,11 +106,7 @@ impl Ledger {
 
     /// Reads the file again if another program has saved it, and returns what to tell people of that.
     pub fn keep_up(&mut self) -> Option<String> {
-        let unchanged = match &self.file {
-            Some(file) => file.is_current(),
-            None => self.refused.is_some() && self.refused == Stamp::of(&self.path),
-        };
-        if unchanged {
+        if self.file.as_ref().is_some_and(TableAppender::is_current) {
             return None;
         }
         // Our own lock would keep us out of a file that was written over in place.
@@ -134,11 +127,7 @@ impl Ledger {
                 ))
             }
             Err(error) => {
-                let input = InputError::within(&error);
-                // A lock or a full disk can clear up without the file changing.
-                let is_lasting = input.is_some_and(|input| !input.message.ends_with("its lock"));
-                self.refused = Stamp::of(&self.path).filter(|_| is_lasting);
-                let hint = input.map_or("put the file right", |input| &input.hint);
+                let hint = InputError::within(&error).map_or("put it right", |input| &input.hint);
                 let trouble = format!("Answering is paused: {error:#}. To go on, {hint}.");
                 let is_news = self.trouble.replace(trouble.clone()).is_none();
                 is_news.then(|| {

@@ -103,7 +103,7 @@ pub fn run(args: &Args, mut corpus: Corpus) -> Result<()> {
     }
 
     match work {
-        Work::Interview(interview) => thinker::run(*interview, &corpus, &desk),
+        Work::Interview(interview) => thinker::run(*interview, &desk),
         Work::Audit(audit) => {
             desk.lock().show(Overview::of_model(&audit.model));
             let questions = audit.questions(args, &corpus)?;

@@ -3,13 +3,12 @@
 use std::cmp::Reverse;
 
 use cctop_clustering::phrases::distinctive_phrases;
-use cctop_clustering::standing::{RECENT, SETTLED, Standing};
+use cctop_clustering::standing::{RECENT, SETTLED, Standing, is_settled};
 use cctop_common::error::excerpt;
 use cctop_common::model::Model;
-use cctop_common::texts::Corpus;
 use serde::Serialize;
 
-use crate::commands::ask::interview::Space;
+use crate::commands::ask::interview::{Interview, Space};
 
 const PHRASES: usize = 8;
 const PHRASES_IN_A_NAME: usize = 3;
@@ -18,7 +17,7 @@ const EXAMPLE_CHARACTERS: usize = 240;
 
 #[derive(Default, Serialize)]
 pub struct Overview {
-    /// Largest first.
+    /// New ones first, and then the largest.
     topics: Vec<Topic>,
     /// The texts that the topics were found in, if there are more.
     sample: Option<usize>,
@@ -32,6 +31,8 @@ pub struct Overview {
 #[derive(Serialize)]
 struct Topic {
     name: String,
+    /// Whether there is a model, and it has no such topic.
+    new: bool,
     size: u64,
     phrases: Vec<String>,
     examples: Vec<String>,
@@ -54,6 +55,7 @@ impl Overview {
     pub fn of_model(model: &Model) -> Self {
         let topics = model.topics.iter().map(|topic| Topic {
             name: topic.name.clone(),
+            new: false,
             size: topic.size,
             phrases: topic.phrases.clone(),
             examples: topic.examples.iter().take(EXAMPLES).cloned().collect(),
@@ -65,12 +67,16 @@ impl Overview {
     pub fn of_standing(
         standing: &Standing,
         space: &Space,
-        corpus: &Corpus,
+        interview: &Interview,
         total: usize,
         growing: bool,
         history: Vec<(usize, f64)>,
     ) -> Self {
         let (count, topic_of_row) = (standing.grouping.count, &standing.grouping.of_text);
+        let (corpus, model) = (interview.corpus, interview.model.as_ref());
+        let forerunners = (space.rows.past.as_ref()).map(|past| standing.forerunners(past));
+        let old_name =
+            |topic: usize| Some(&model?.topic(forerunners.as_ref()?[topic]? as u32)?.name);
         let text = |row: usize| &corpus.texts[space.rows.texts[row]];
         let starts: Vec<String> = (0..space.sampled)
             .map(|row| excerpt(&text(row).text, 2 * EXAMPLE_CHARACTERS))
@@ -82,16 +88,21 @@ impl Overview {
         }
         let scale = (corpus.rows - corpus.empty_rows) as f64 / rows.iter().sum::<f64>();
         let typical = standing.typical(space.vectors.view(), EXAMPLES);
-        let topics = phrases.into_iter().zip(typical).zip(rows);
-        let topics = topics.map(|((phrases, typical), rows)| {
+        let topics = phrases.into_iter().zip(typical).enumerate();
+        let topics = topics.map(|(topic, (phrases, typical))| {
             let example = |row| excerpt(&text(row).text, EXAMPLE_CHARACTERS);
             let examples: Vec<String> = typical.into_iter().map(example).collect();
             Topic {
-                name: match &phrases[..phrases.len().min(PHRASES_IN_A_NAME)] {
-                    [] => examples.first().cloned().unwrap_or_default(),
-                    first => first.join(", "),
+                name: match (
+                    old_name(topic),
+                    &phrases[..phrases.len().min(PHRASES_IN_A_NAME)],
+                ) {
+                    (Some(name), _) => name.clone(),
+                    (None, []) => examples.first().cloned().unwrap_or_default(),
+                    (None, first) => first.join(", "),
                 },
-                size: (rows * scale).round() as u64,
+                new: model.is_some() && old_name(topic).is_none(),
+                size: (rows[topic] * scale).round() as u64,
                 phrases,
                 examples,
             }
@@ -104,7 +115,7 @@ impl Overview {
                 total,
                 moved: change.moved,
                 topics_before: change.topics_before,
-                settled: change.is_settled() && !growing,
+                settled: is_settled(history.iter().map(|&(_, moved)| moved)),
                 window: RECENT,
                 limit: SETTLED,
             }),
@@ -114,7 +125,7 @@ impl Overview {
     }
 
     fn listing(mut topics: Vec<Topic>) -> Self {
-        topics.sort_by_key(|topic| Reverse(topic.size));
+        topics.sort_by_key(|topic| Reverse((topic.new, topic.size)));
         Self {
             topics,
             ..Self::default()

@@ -7,7 +7,6 @@ use anyhow::Result;
 use cctop_clustering::standing::{RECENT, Standing, contradictions};
 use cctop_common::job::SHARD_TEXTS;
 use cctop_common::pairs::{Action, Pair, Pairs};
-use cctop_common::texts::Corpus;
 
 use super::SharedDesk;
 use super::overview::Overview;
@@ -27,7 +26,6 @@ const IDLE: Duration = Duration::from_millis(100);
 
 struct Thinker<'a> {
     interview: Interview<'a>,
-    corpus: &'a Corpus,
     desk: &'a SharedDesk,
     /// The ledger's rows, as of its `edition`.
     pairs: Pairs,
@@ -36,11 +34,15 @@ struct Thinker<'a> {
     history: BTreeMap<usize, f64>,
 }
 
-pub fn run<'a>(interview: Interview<'a>, corpus: &'a Corpus, desk: &'a SharedDesk) -> Result<()> {
-    let distinct = corpus.texts.iter().filter(|text| text.repeats > 0).count();
+pub fn run<'a>(interview: Interview<'a>, desk: &'a SharedDesk) -> Result<()> {
+    let distinct = interview
+        .corpus
+        .texts
+        .iter()
+        .filter(|text| text.repeats > 0)
+        .count();
     let mut thinker = Thinker {
         interview,
-        corpus,
         desk,
         pairs: Pairs::default(),
         edition: 0,
@@ -70,13 +72,16 @@ pub fn run<'a>(interview: Interview<'a>, corpus: &'a Corpus, desk: &'a SharedDes
 impl Thinker<'_> {
     /// Embeds for as long as a person will wait. What an earlier start embedded takes no time.
     fn first_sample(&mut self) -> Result<usize> {
+        let texts = self.interview.corpus.sample(self.full_sample);
         // Loading the encoder is kept out of the pace.
-        self.interview.embed_sample(1)?;
+        self.interview
+            .embed_ahead(&texts[..texts.len().min(LEAST_SAMPLE / 8)])?;
         let (started, mut done) = (Instant::now(), 0);
         let mut next = LEAST_SAMPLE.min(self.full_sample);
         loop {
             let step = Instant::now();
-            self.interview.embed_sample(next)?;
+            self.interview
+                .embed_ahead(&texts[done - done % SHARD_TEXTS..next])?;
             let pace = step.elapsed() / (next - done) as u32;
             done = next;
             next = (done + 1)
@@ -136,11 +141,10 @@ impl Thinker<'_> {
 
     fn find_topics(&mut self, space: &Space, is_whole: bool) -> Result<()> {
         let (answers, pairs): (Vec<_>, Vec<_>) = self.interview.answers_in(&space.rows).unzip();
-        let given = pairs.iter().filter(|pair| pair.is_none()).count();
         let standing = Standing::take(
             space.vectors.view(),
             &answers,
-            given,
+            space.rows.past.as_ref(),
             self.interview.args.seed,
         )?;
 
@@ -170,7 +174,7 @@ impl Thinker<'_> {
         }
         let history = self.history.clone().into_iter().collect();
         let overview =
-            Overview::of_standing(&standing, space, self.corpus, total, !is_whole, history);
+            Overview::of_standing(&standing, space, &self.interview, total, !is_whole, history);
         let mut desk = self.desk.lock();
         desk.supply.doubt(doubts.collect());
         desk.show(overview);

@@ -13,16 +13,18 @@ export function showTopics(overview, view) {
   if (!overview) return;
   const { topics, sample, growing } = overview;
   $("topics-title").textContent = `${counted(topics.length, "topic")} ${view.goal ? "in the model" : "so far"}`;
-  const source = sample ? `Sizes are estimated from ${counted(sample, "text")}` : "Largest first";
-  $("basis").textContent = growing ? `${source}. More are being read.` : `${source}. Open one to see more.`;
+  const source = sample ? `Sizes are estimated from ${counted(sample, "text")}. ` : "";
+  $("basis").textContent = source + (growing ? "More are being read." : "Open one to see more.");
   const open = new Set([...$("topics").querySelectorAll("[open] .name")].map((name) => name.textContent));
-  const items = topics.map(({ name, size, phrases, examples }) => {
+  const largest = Math.max(...topics.map(({ size }) => size));
+  const items = topics.map(({ name, size, phrases, examples, new: isNew }) => {
     const item = copyOf("topic");
+    item.classList.toggle("new", isNew);
     item.open = open.has(name);
     item.querySelector(".name").textContent = name;
     item.querySelector(".size").textContent = number(size);
     item.querySelector(".sample").textContent = examples[0] ?? "";
-    item.querySelector(".bar").style.width = `${(100 * size) / topics[0].size}%`;
+    item.querySelector(".bar").style.width = `${(100 * size) / largest}%`;
     item.querySelector(".phrases").append(...phrases.map((phrase) => holding("bdi", phrase)));
     item.querySelector(".examples").append(...examples.map((example) => holding("li", example)));
     return item;
@@ -63,8 +65,9 @@ function advice(overview, { answered, goal }) {
   const reason = `The last ${latest} moved ${percent(change.moved)} of the texts${topics}.`;
   if (change.settled) return { done: true, verdict: "You can stop: more answers change little", reason };
   const progress = change.answers < change.window ? answered / change.window : undefined;
-  const limit = `You can stop once ${change.window} move under ${Math.round(100 * change.limit)}%.`;
-  return { verdict: "Keep going", reason: `${reason} ${limit}`, progress };
+  const limit = `You can stop once ${change.window} move under ${percent(change.limit)}.`;
+  const isClose = progress === undefined && change.moved < 2 * change.limit;
+  return { verdict: isClose ? "Nearly there" : "Keep going", reason: `${reason} ${limit}`, progress };
 }
 
 let shownAdvice = "";
@@ -95,9 +98,9 @@ function shape(tag, attributes, text = "") {
 // A line that falls towards the band in which one can stop. Square roots leave room for the small shares.
 function drawTrend(history, limit) {
   const [[first], [last, latest]] = [history[0], history.at(-1)];
-  const top = Math.max(4 * limit, ...history.map(([, moved]) => moved));
+  const top = Math.min(10 * limit, Math.max(3 * limit, ...history.map(([, moved]) => moved)));
   const x = (answers) => `${last === first ? 86 : 1 + (85 * (answers - first)) / (last - first)}%`;
-  const height = (moved) => 72 * Math.sqrt(moved / top);
+  const height = (moved) => 72 * Math.sqrt(Math.min(1, moved / top));
   const y = (moved) => `${74 - height(moved)}%`;
   const lines = history.slice(1).map(([answers, moved], place) => {
     const [from, movedThen] = history[place];
@@ -105,6 +108,7 @@ function drawTrend(history, limit) {
   });
   $("trend").replaceChildren(
     shape("rect", { y: y(limit), width: "100%", height: `${height(limit)}%`, rx: 3 }),
+    shape("text", { class: "band", x: 6, y: `${74 - height(limit) / 2}%`, dy: 3.5 }, "enough"),
     ...lines,
     shape("circle", { cx: x(last), cy: y(latest), r: 3.5 }),
     shape("text", { x: x(last), y: y(latest), dx: 8, dy: 4 }, percent(latest)),
@@ -121,7 +125,8 @@ export function showSteps(steps) {
   const items = steps.map(({ title, command }) => {
     const item = copyOf("step");
     item.querySelector("h3").textContent = title;
-    item.querySelector("code").textContent = command;
+    // Lines break between words, and not at a flag's hyphens.
+    item.querySelector("code").append(...command.split(/( )/).map((word) => (word === " " ? word : holding("span", word))));
     const button = item.querySelector("button");
     // Browsers offer no clipboard over plain HTTP beyond loopback. A click selects the command there.
     button.hidden = !navigator.clipboard;

@@ -43,7 +43,7 @@ async function call(path, body, options) {
   return response.json();
 }
 
-const takeTurn = (deed) => call("turn", { seat, by: localStorage.by, deed });
+const takeTurn = (deed) => call("turn", { seat, by: sessionStorage.by, deed });
 
 async function poll() {
   const before = deeds;
@@ -66,7 +66,7 @@ async function act(deed) {
   if (saving || $(deed).disabled) return;
   saving = true;
   deeds += 1;
-  $(deed).animate({ boxShadow: ["0 0 0 4px color-mix(in srgb, currentColor 40%, transparent)", "none"] }, 300);
+  $(deed).animate({ scale: [0.96, 0.96] }, 120);
   try {
     const next = await takeTurn([view.turn, deed]);
     const expired = next.turn !== view.turn && next.turn !== (view.turn + 1) >>> 0;
@@ -150,7 +150,7 @@ function showPause(title, detail, busy) {
 
 function askName() {
   if ($("naming").open) return;
-  $("name").value = view?.by ?? "";
+  $("name").value = view?.by ?? localStorage.by ?? "";
   $("naming").showModal();
 }
 
@@ -168,7 +168,7 @@ for (const button of $("deeds").children) {
 }
 $("person").addEventListener("click", askName);
 $("naming").addEventListener("submit", () => {
-  localStorage.by = $("name").value.trim();
+  sessionStorage.by = localStorage.by = $("name").value.trim();
   poll();
 });
 $("dismiss").addEventListener("click", () => {

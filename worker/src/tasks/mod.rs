@@ -44,6 +44,8 @@ pub struct Workshop {
     /// Kept from one shard to the next.
     loaded: Option<(Encoder, Precision, Embedder)>,
     pub held: Option<Held>,
+    /// Kept from one round of a search to the next.
+    patching: Option<patch::Loaded>,
 }
 
 impl Workshop {
@@ -54,6 +56,7 @@ impl Workshop {
             hardware,
             loaded: None,
             held: None,
+            patching: None,
         }
     }
 
@@ -62,6 +65,9 @@ impl Workshop {
         self.held.take_if(|held| held.task != link.task().key);
         if !matches!(task, Task::Embed { .. } | Task::Predict { .. }) {
             self.loaded = None;
+        }
+        if !matches!(task, Task::Patch(_)) {
+            self.patching = None;
         }
         match task {
             Task::Embed {

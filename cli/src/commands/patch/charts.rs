@@ -1,0 +1,91 @@
+//! The geometry of the report's figures, in the units of their SVG.
+
+use std::fmt::Write;
+
+use ndarray::ArrayView1;
+
+const SHADES: usize = 16;
+
+/// Maps values onto a stretch of the figure.
+pub struct Scale {
+    low: f64,
+    high: f64,
+    pixels: (f64, f64),
+}
+
+pub struct Tick {
+    pub at: f64,
+    pub label: String,
+}
+
+impl Scale {
+    /// Holds all the `values`, with a margin.
+    pub fn around(values: impl Iterator<Item = f64>, pixels: (f64, f64)) -> Self {
+        let (low, high) = values.fold((f64::MAX, f64::MIN), |(low, high), value| {
+            (low.min(value), high.max(value))
+        });
+        let margin = if high > low {
+            0.05 * (high - low)
+        } else {
+            0.01
+        };
+        Self {
+            low: low - margin,
+            high: high + margin,
+            pixels,
+        }
+    }
+
+    pub fn at(&self, value: f64) -> f64 {
+        let (from, to) = self.pixels;
+        let at = from + (to - from) * (value - self.low) / (self.high - self.low);
+        (at * 10.0).round() / 10.0
+    }
+
+    /// Some five round values, no closer than `finest`.
+    pub fn ticks(&self, finest: f64) -> Vec<Tick> {
+        let rough = ((self.high - self.low) / 7.0).max(finest);
+        let power = rough.log10().floor();
+        let steps = [1.0, 2.0, 5.0, 10.0].map(|digit| digit * 10f64.powf(power));
+        let step = steps
+            .into_iter()
+            .find(|&step| step >= rough)
+            .unwrap_or(rough);
+        let decimals = (-step.log10().floor()).max(0.0) as usize;
+        let multiples = (self.low / step).ceil() as i64..=(self.high / step).floor() as i64;
+        let tick = |value: f64| Tick {
+            at: self.at(value),
+            label: format!("{value:.decimals$}"),
+        };
+        multiples
+            .map(|multiple| tick(multiple as f64 * step))
+            .collect()
+    }
+}
+
+/// A picture as one path for each shade of ink, with that shade's opacity.
+pub fn strokes(
+    pixels: ArrayView1<f64>,
+    width: usize,
+    (low, high): (f64, f64),
+) -> Vec<(f64, String)> {
+    let mut paths = vec![String::new(); SHADES + 1];
+    for (place, value) in pixels.iter().enumerate() {
+        let shade = ((value - low) / (high - low) * SHADES as f64).round() as usize;
+        write!(
+            paths[shade.min(SHADES)],
+            "M{} {}.5h1",
+            place % width,
+            place / width
+        )
+        .expect("a string grows");
+    }
+    let shades = paths
+        .into_iter()
+        .enumerate()
+        .skip(1)
+        .filter(|(_, path)| !path.is_empty());
+    shades
+        .map(|(shade, path)| (shade as f64 / SHADES as f64, path))
+        .collect()
+}

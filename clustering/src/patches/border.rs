@@ -7,7 +7,7 @@ use ndarray::{Array2, ArrayView2};
 
 use super::goal::Worth;
 use super::lloyd::Fit;
-use super::panels::{Nearest, Panels, numbered, two_nearest, vectorised};
+use super::panels::{Nearest, Panels, slices, two_nearest, vectorised};
 use super::table::Table;
 use crate::linalg::{row, row_mut};
 
@@ -45,12 +45,10 @@ pub fn pulls(
         patches.nrows(),
         centres,
     ));
-    let rows = numbered(table.rows.view())
-        .into_iter()
-        .chain(numbered(patches));
+    let rows = slices(table.rows.view()).into_iter().chain(slices(patches));
     let mut borderers: Vec<Borderer> = (rows.zip(nearest).enumerate())
         .filter(|(_, (_, near))| is_near_border(near, softness))
-        .map(|(place, ((_, values), near))| Borderer {
+        .map(|(place, (values, near))| Borderer {
             values,
             first: near.first,
             second: near.second,
@@ -117,7 +115,9 @@ pub fn tug(values: &[f32], centre: &[f32], pull: &[f32]) -> f32 {
     let [values, centre, pull] = [values, centre, pull].map(<[f32]>::as_chunks::<16>);
     let mut sums = [0.0; 16];
     for ((values, centre), pull) in values.0.iter().zip(centre.0).zip(pull.0) {
-        sums = std::array::from_fn(|lane| sums[lane] + (values[lane] - centre[lane]) * pull[lane]);
+        for (lane, sum) in sums.iter_mut().enumerate() {
+            *sum += (values[lane] - centre[lane]) * pull[lane];
+        }
     }
     let rest = values.1.iter().zip(centre.1).zip(pull.1);
     let halves: [f32; 4] =

@@ -1,6 +1,6 @@
 //! Lloyd's k-means with scikit-learn's rules for stopping and for empty clusters.
 
-use ndarray::{Array2, ArrayView2};
+use ndarray::Array2;
 use rayon::prelude::*;
 
 use super::panels::{LANES, Lanes, least, measure, numbered, vectorised};
@@ -52,11 +52,12 @@ struct Totals {
     sums: Vec<f64>,
 }
 
+/// Its rows are in the order of their [`Patched::neighbourhoods`].
 struct Run<'a, 'b> {
     rows: &'a Patched<'b>,
-    /// For each panel, its gaps to each centre. Late in a run few centres move, and the rest hold.
-    gaps: Vec<Lanes>,
-    closest: Vec<Lanes>,
+    /// For each panel and centre: the distances when last measured, and how far the centre has moved since.
+    distances: Vec<Lanes>,
+    drifts: Vec<f32>,
     labels: Vec<[u32; LANES]>,
     totals: Totals,
 }
@@ -65,71 +66,138 @@ fn settle(rows: &Patched, mut centres: Array2<f32>, tolerance: f64) -> Fit {
     let (clusters, panels) = (centres.nrows(), rows.count().div_ceil(LANES));
     let mut run = Run {
         rows,
-        gaps: vec![Lanes::ZERO; panels * clusters],
-        closest: vec![Lanes::ZERO; panels],
+        distances: vec![Lanes::ZERO; panels * clusters],
+        drifts: vec![f32::INFINITY; panels * clusters],
         labels: vec![[UNASSIGNED; LANES]; panels],
         totals: Totals {
             sizes: vec![0.0; clusters],
             sums: vec![0.0; centres.len()],
         },
     };
-    assign(&mut run, &numbered(centres.view()));
+    assign(&mut run, &centres, false);
     for _ in 0..MAX_ITERATIONS {
-        let next = run.means();
-        let shifts = shifts(centres.view(), next.view());
+        let next = run.means(&centres);
+        let steps = &next - &centres;
+        let shifts: Vec<f32> = steps.outer_iter().map(|step| step.dot(&step)).collect();
+        for drifts in run.drifts.chunks_mut(clusters) {
+            for (drift, shift) in drifts.iter_mut().zip(&shifts) {
+                *drift += shift.sqrt();
+            }
+        }
         centres = next;
-        let mut moved = numbered(centres.view());
-        moved.retain(|&(cluster, _)| shifts[cluster] > 0.0);
-        if !assign(&mut run, &moved) || shifts.iter().sum::<f64>() <= tolerance {
+        if !assign(&mut run, &centres, false) || f64::from(shifts.iter().sum::<f32>()) <= tolerance
+        {
             break;
         }
     }
+    let inertia = run.gaps(&centres).iter().sum();
+    let mut labels = vec![0; rows.count()];
+    for (slot, &label) in run.labels.as_flattened()[..rows.count()].iter().enumerate() {
+        labels[rows.row_in(slot)] = label;
+    }
     Fit {
-        labels: run.labels.as_flattened()[..rows.count()].to_vec(),
-        inertia: run.closest.iter().map(Lanes::sum).sum(),
+        labels,
+        inertia,
         centres,
     }
 }
 
 vectorised! {
-    /// Gives each row to its nearest centre, and says whether any changed sides.
-    fn assign(run: &mut Run, moved: &[(usize, &[f32])]) -> bool {
-        let (clusters, mut changed) = (run.totals.sizes.len(), false);
-        let gaps = run.gaps.chunks_mut(clusters);
-        for (place, (panel, gaps)) in run.rows.panels().zip(gaps).enumerate() {
-            measure(panel, moved, gaps);
-            let (mut closest, labels) = least(gaps);
-            let filled = (run.rows.count() - place * LANES).min(LANES);
-            closest.0[filled..].fill(0.0);
-            run.closest[place] = closest;
+    /// Gives each row to its nearest centre, and says whether any changed sides. Only if `exact` is
+    /// the distance to that centre sure to be up to date.
+    fn assign(run: &mut Run, centres: &Array2<f32>, exact: bool) -> bool {
+        let (centres, mut due, mut changed) = (numbered(centres.view()), Vec::new(), false);
+        let known = run.distances.chunks_mut(centres.len()).zip(run.drifts.chunks_mut(centres.len()));
+        for (place, (panel, (distances, drifts))) in run.rows.neighbourhoods().zip(known).enumerate() {
+            let ceiling = ceiling(distances, drifts, exact);
+            due.clear();
+            for ((distances, &drift), &centre) in distances.iter().zip(&*drifts).zip(&centres) {
+                let lanes = distances.0.iter().zip(ceiling.0);
+                if drift > 0.0 && lanes.fold(false, |any, (far, most)| any | (far - drift <= most)) {
+                    due.push(centre);
+                }
+            }
+            if due.is_empty() {
+                continue;
+            }
+            measure(panel, &due, distances);
+            for &(centre, _) in &due {
+                distances[centre].0.iter_mut().for_each(|gap| *gap = gap.sqrt());
+                drifts[centre] = 0.0;
+            }
+            let labels = least(distances).1;
             let old = std::mem::replace(&mut run.labels[place], labels);
-            let differs = |lane: usize| u64::from(old[lane] != labels[lane]) << lane;
-            let mut movers = (0..LANES).fold(0, |mask, lane| mask | differs(lane)) & ((1 << filled) - 1);
-            changed |= movers != 0;
-            while movers != 0 {
-                let lane = movers.trailing_zeros() as usize;
-                run.totals.transfer(run.rows.row(place * LANES + lane), old[lane], labels[lane]);
-                movers &= movers - 1;
+            if old != labels {
+                for lane in 0..LANES.min(run.rows.count() - place * LANES) {
+                    if old[lane] != labels[lane] {
+                        let row = run.rows.row(run.rows.row_in(place * LANES + lane));
+                        run.totals.transfer(row, old[lane], labels[lane]);
+                        changed = true;
+                    }
+                }
             }
         }
         changed
     }
 }
 
+/// The farthest that each row's nearest centre can be, by the triangle inequality. A centre that cannot
+/// be so near need not be measured. Unless `exact`, a row with no rival for its centre asks for none.
+#[inline(always)]
+fn ceiling(distances: &[Lanes], drifts: &[f32], exact: bool) -> Lanes {
+    let [mut ceiling, mut lowest, mut rival] = [Lanes([f32::INFINITY; LANES]); 3];
+    for (distances, &drift) in distances.iter().zip(drifts) {
+        let floor = distances.plus(-drift);
+        ceiling = ceiling.min(&distances.plus(drift));
+        rival = rival.min(&floor.max(&lowest));
+        lowest = lowest.min(&floor);
+    }
+    for (most, rival) in ceiling.0.iter_mut().zip(rival.0) {
+        *most = if exact | (rival <= *most) {
+            *most
+        } else {
+            f32::NEG_INFINITY
+        };
+    }
+    ceiling
+}
+
 impl Run<'_, '_> {
+    /// Each row's squared distance to its centre.
+    fn gaps(&mut self, centres: &Array2<f32>) -> Vec<f64> {
+        assign(self, centres, true);
+        let panels = self.distances.chunks(centres.nrows()).zip(&self.labels);
+        let mut gaps = Vec::with_capacity(self.labels.len() * LANES);
+        for (distances, labels) in panels {
+            gaps.extend(
+                (0..LANES).map(|lane| f64::from(distances[labels[lane] as usize].0[lane]).powi(2)),
+            );
+        }
+        gaps.truncate(self.rows.count());
+        gaps
+    }
+
     /// An empty cluster takes the row that is farthest from its own centre.
-    fn means(&self) -> Array2<f32> {
+    fn means(&mut self, centres: &Array2<f32>) -> Array2<f32> {
         if !self.totals.sizes.contains(&0.0) {
             return self.totals.means();
         }
-        let gap = |row: usize| self.closest[row / LANES].0[row % LANES];
-        let mut farthest: Vec<usize> = (0..self.rows.count()).collect();
-        farthest.sort_by(|&a, &b| gap(b).total_cmp(&gap(a)));
+        let (gaps, rows) = (self.gaps(centres), self.rows);
+        let mut farthest: Vec<usize> = (0..rows.count()).collect();
+        farthest.sort_by(|&a, &b| {
+            gaps[b]
+                .total_cmp(&gaps[a])
+                .then(rows.row_in(a).cmp(&rows.row_in(b)))
+        });
         let mut totals = self.totals.clone();
-        if gap(farthest[0]) > 0.0 {
+        if gaps[farthest[0]] > 0.0 {
             let empty = (0..).zip(&self.totals.sizes).filter(|&(_, &n)| n == 0.0);
-            for ((cluster, _), row) in empty.zip(farthest) {
-                totals.transfer(self.rows.row(row), self.labels.as_flattened()[row], cluster);
+            for ((cluster, _), slot) in empty.zip(farthest) {
+                totals.transfer(
+                    rows.row(rows.row_in(slot)),
+                    self.labels.as_flattened()[slot],
+                    cluster,
+                );
             }
         }
         totals.means()
@@ -164,11 +232,4 @@ impl Totals {
         }
         Array2::from_shape_vec((clusters, width), means).expect("a mean for each sum")
     }
-}
-
-/// The squared distance that each centre moves.
-fn shifts(old: ArrayView2<f32>, new: ArrayView2<f32>) -> Vec<f64> {
-    let steps = &new - &old;
-    let lengths = steps.outer_iter().map(|step| f64::from(step.dot(&step)));
-    lengths.collect()
 }

@@ -2,7 +2,7 @@
 //!
 //! A row is a vector's lane, so its sums have one order and one result at every vector width.
 
-use ndarray::{ArrayView2, Axis};
+use ndarray::ArrayView2;
 
 pub const LANES: usize = 32;
 
@@ -19,11 +19,13 @@ pub struct Panels {
 
 impl Panels {
     pub fn new(rows: ArrayView2<f32>) -> Self {
-        let width = rows.ncols();
-        let mut columns = vec![Lanes::ZERO; rows.nrows().div_ceil(LANES) * width];
-        let blocks = rows.axis_chunks_iter(Axis(0), LANES);
-        for (panel, block) in columns.chunks_mut(width).zip(blocks) {
-            for (lane, row) in block.outer_iter().enumerate() {
+        Self::of(&slices(rows), rows.ncols())
+    }
+
+    pub fn of(rows: &[&[f32]], width: usize) -> Self {
+        let mut columns = vec![Lanes::ZERO; rows.len().div_ceil(LANES) * width];
+        for (panel, block) in columns.chunks_mut(width).zip(rows.chunks(LANES)) {
+            for (lane, &row) in block.iter().enumerate() {
                 for (column, &value) in panel.iter_mut().zip(row) {
                     column.0[lane] = value;
                 }
@@ -45,6 +47,20 @@ impl Lanes {
         for (own, &other) in self.0.iter_mut().zip(&other.0) {
             *own = if other < *own { other } else { *own };
         }
+        self
+    }
+
+    #[inline(always)]
+    pub fn max(mut self, other: &Self) -> Self {
+        for (own, &other) in self.0.iter_mut().zip(&other.0) {
+            *own = if other > *own { other } else { *own };
+        }
+        self
+    }
+
+    #[inline(always)]
+    pub fn plus(mut self, value: f32) -> Self {
+        self.0.iter_mut().for_each(|own| *own += value);
         self
     }
 
@@ -117,10 +133,10 @@ fn measure_block<const N: usize>(panel: &[Lanes], centres: &[(usize, &[f32])], g
     for (place, column) in panel.iter().enumerate() {
         for (sum, values) in sums.iter_mut().zip(values) {
             let value = values[place];
-            sum.0 = std::array::from_fn(|lane| {
-                let difference = column.0[lane] - value;
-                difference.mul_add(difference, sum.0[lane])
-            });
+            for (sum, own) in sum.0.iter_mut().zip(&column.0) {
+                let difference = own - value;
+                *sum = difference.mul_add(difference, *sum);
+            }
         }
     }
     for (sum, centre) in sums.into_iter().zip(centres) {
@@ -133,19 +149,26 @@ fn measure_block<const N: usize>(panel: &[Lanes], centres: &[(usize, &[f32])], g
 pub fn least(gaps: &[Lanes]) -> (Lanes, [u32; LANES]) {
     let (mut best, mut places) = (gaps[0], [0; LANES]);
     for (place, gap) in (0..).zip(gaps).skip(1) {
-        places = std::array::from_fn(|lane| {
-            let is_less = gap.0[lane] < best.0[lane];
-            if is_less { place } else { places[lane] }
-        });
+        for ((first, gap), best) in places.iter_mut().zip(&gap.0).zip(&best.0) {
+            // As a mask, since the compiler would otherwise branch on each lane.
+            let mask = u32::from(gap < best).wrapping_neg();
+            *first = place & mask | *first & !mask;
+        }
         best = best.min(gap);
     }
     (best, places)
 }
 
+pub fn slices<'a>(rows: ArrayView2<'a, f32>) -> Vec<&'a [f32]> {
+    rows.to_slice()
+        .expect("standard layout")
+        .chunks(rows.ncols())
+        .collect()
+}
+
 /// Every row of `centres`, as [`measure`] takes them.
 pub fn numbered<'a>(centres: ArrayView2<'a, f32>) -> Vec<(usize, &'a [f32])> {
-    let values = centres.to_slice().expect("standard layout");
-    values.chunks(centres.ncols()).enumerate().collect()
+    slices(centres).into_iter().enumerate().collect()
 }
 
 /// A row's two nearest centres.

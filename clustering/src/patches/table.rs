@@ -1,13 +1,17 @@
 //! A table's rows, alone and with patches appended.
 
-use ndarray::{Array2, ArrayView2, Axis, s};
+use ndarray::{Array1, Array2, ArrayView2, s};
 
-use super::panels::{LANES, Lanes, Nearest, Panels, numbered, two_nearest};
+use super::panels::{LANES, Lanes, Nearest, Panels, slices, two_nearest};
 
 /// A table, ready to be measured with any patches.
 pub struct Table {
     pub rows: Array2<f32>,
     panels: Panels,
+    /// The rows of the full panels again, in an `order` that puts near ones together. Most centres are
+    /// then far from a whole panel.
+    neighbourhoods: Panels,
+    order: Vec<usize>,
     moments: Moments,
 }
 
@@ -27,7 +31,7 @@ struct Moments {
 impl Moments {
     fn of(rows: ArrayView2<f32>) -> Self {
         let (mut sums, mut squares) = (vec![0.0; rows.ncols()], vec![0.0; rows.ncols()]);
-        for (_, row) in numbered(rows) {
+        for row in slices(rows) {
             for ((sum, square), &value) in sums.iter_mut().zip(&mut squares).zip(row) {
                 *sum += f64::from(value);
                 *square += f64::from(value).powi(2);
@@ -40,21 +44,26 @@ impl Moments {
 
 impl Table {
     pub fn new(rows: Array2<f32>) -> Self {
+        let all = slices(rows.view());
+        let mut order: Vec<usize> = (0..all.len() / LANES * LANES).collect();
+        gather_neighbours(rows.view(), &mut order);
+        let gathered: Vec<&[f32]> = order.iter().map(|&row| all[row]).collect();
         Self {
             panels: Panels::new(rows.view()),
+            neighbourhoods: Panels::of(&gathered, rows.ncols()),
             moments: Moments::of(rows.view()),
+            order,
             rows,
         }
     }
 
     pub(super) fn with<'a>(&'a self, patches: ArrayView2<'a, f32>) -> Patched<'a> {
-        let whole = self.rows.nrows() / LANES * LANES;
-        let mut tail = self.rows.slice(s![whole.., ..]).to_owned();
-        tail.append(Axis(0), patches).expect("equal widths");
+        let last_rows = self.rows.slice(s![self.order.len().., ..]);
+        let tail = [slices(last_rows), slices(patches)].concat();
         Patched {
             table: self,
             patches,
-            tail: Panels::new(tail.view()),
+            tail: Panels::of(&tail, self.rows.ncols()),
         }
     }
 
@@ -91,4 +100,53 @@ impl Patched<'_> {
         let whole = self.table.rows.nrows() / LANES;
         self.table.panels.iter().take(whole).chain(self.tail.iter())
     }
+
+    pub fn neighbourhoods(&self) -> impl Iterator<Item = &[Lanes]> {
+        self.table.neighbourhoods.iter().chain(self.tail.iter())
+    }
+
+    /// The row at a place in the neighbourhoods.
+    #[inline(always)]
+    pub fn row_in(&self, slot: usize) -> usize {
+        self.table.order.get(slot).copied().unwrap_or(slot)
+    }
+}
+
+/// Cuts the `members` in two, at the panel's edge nearest to where 2-means would, and each part again.
+fn gather_neighbours(rows: ArrayView2<f32>, members: &mut [usize]) {
+    const ROUNDS: usize = 4;
+    let panels = members.len() / LANES;
+    if panels < 2 {
+        return;
+    }
+    let mean = |part: &[usize]| {
+        let sum = part
+            .iter()
+            .fold(Array1::zeros(rows.ncols()), |sum, &row| sum + rows.row(row));
+        sum / part.len() as f32
+    };
+    let mut cut = panels / 2 * LANES;
+    for _ in 0..ROUNDS {
+        let (left, right) = (mean(&members[..cut]), mean(&members[cut..]));
+        let axis = &right - &left;
+        let middle = (left + right).dot(&axis) / 2.0;
+        let mut placed: Vec<_> = members
+            .iter()
+            .map(|&row| (rows.row(row).dot(&axis), row))
+            .collect();
+        placed.sort_by(|a, b| a.0.total_cmp(&b.0));
+        members
+            .iter_mut()
+            .zip(&placed)
+            .for_each(|(member, place)| *member = place.1);
+        // Neither part is tiny, so that the cuts do not go deep.
+        let (edge, least) = (
+            placed.partition_point(|place| place.0 < middle) + LANES / 2,
+            panels.div_ceil(4),
+        );
+        cut = (edge / LANES).clamp(least, panels - least) * LANES;
+    }
+    let (left, right) = members.split_at_mut(cut);
+    gather_neighbours(rows, left);
+    gather_neighbours(rows, right);
 }

@@ -80,7 +80,7 @@ impl Problem<'_> {
         let size = 1e-5 * self.table.variance_with(patches.view()).sqrt() as f32;
         let candidate = |shake: u64| {
             // Opposite shakes send every tied row both ways.
-            let size = if shake % 2 == 0 { size } else { -size };
+            let size = if shake.is_multiple_of(2) { size } else { -size };
             let shaken = |centres: &Array2<f32>| {
                 let mut centres = centres.clone();
                 for (place, value) in centres.iter_mut().enumerate() {

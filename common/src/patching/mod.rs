@@ -83,7 +83,10 @@ pub struct Search {
 #[serde(rename_all = "kebab-case")]
 pub enum PatchJob {
     /// Ends with a search's patches and scores, and the scores at some `fewer` counts of patches.
-    Steer { search: Search, fewer: Vec<usize> },
+    Steer {
+        search: Box<Search>,
+        fewer: Vec<usize>,
+    },
     /// Ends with a table of many searches' gains. Each has its data set's name.
     Tabulate(Vec<(String, Search)>),
 }

@@ -22,7 +22,8 @@ const MOST_SHARDS: usize = 32;
 impl<'a> Plan<'a> {
     pub(super) fn patch(&mut self, job: &PatchJob) -> Result<(), Stop> {
         let last = match job {
-            &PatchJob::Steer { search, ref fewer } => {
+            PatchJob::Steer { search, fewer } => {
+                let search = **search;
                 let main = self.search(search, "")?;
                 let with = |&count: &usize| {
                     self.search(Search { count, ..search }, &format!(" ({count} patches)"))
@@ -220,7 +221,7 @@ mod tests {
     fn runs_spent(search: Search) -> anyhow::Result<usize> {
         let job = Job::Patch(
             PatchJob::Steer {
-                search,
+                search: search.into(),
                 fewer: Vec::new(),
             }
             .into(),

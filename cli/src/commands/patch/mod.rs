@@ -22,7 +22,7 @@ use ndarray::Array2;
 pub use self::paper::run_file;
 use self::report::Image;
 use self::request::{Data, Input, Settings};
-use crate::local::Hardware;
+use crate::hardware::Hardware;
 use crate::output::{FileArgs, print, print_json};
 use crate::parcel::Parcel;
 use crate::session::Session;
@@ -78,7 +78,15 @@ pub fn run(args: Args) -> Result<()> {
     if let Some(image) = args.image {
         image.check(search.setup.width)?;
     }
-    let steer = |fewer| Job::Patch(PatchJob::Steer { search, fewer }.into());
+    let steer = |fewer| {
+        Job::Patch(
+            PatchJob::Steer {
+                search: search.into(),
+                fewer,
+            }
+            .into(),
+        )
+    };
     let job = steer(
         page.as_ref()
             .map_or(Vec::new(), |_| report::fewer_counts(search.count)),

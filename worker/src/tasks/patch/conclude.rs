@@ -14,7 +14,7 @@ use cctop_common::task::Output;
 use crate::tasks::Workshop;
 
 impl Workshop {
-    pub(super) fn deliver(&self, main: &Measured, fewer: &[Measured]) -> Result<Output> {
+    pub(super) fn deliver_patches(&self, main: &Measured, fewer: &[Measured]) -> Result<Output> {
         let outcome = Outcome {
             fewer: fewer
                 .iter()

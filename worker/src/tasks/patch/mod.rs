@@ -37,7 +37,7 @@ pub(super) struct Loaded {
 impl Workshop {
     pub(super) fn patch(&mut self, task: &PatchTask, on_progress: OnProgress) -> Result<Output> {
         let setup = match task {
-            PatchTask::Deliver { main, fewer } => return self.deliver(main, fewer),
+            PatchTask::Deliver { main, fewer } => return self.deliver_patches(main, fewer),
             PatchTask::Tabulate(measured) => return self.tabulate(measured),
             PatchTask::Score { setup, .. } => setup,
             PatchTask::Begin(search)

@@ -6,12 +6,14 @@ The CPU, which is checked against PyTorch, is the reference. The last lines time
 """
 
 import argparse
+import os
+import signal
 import tempfile
 from pathlib import Path
 
 import numpy as np
 import torch
-from support import TICKETS, Cctop, load_tensors, random_encoder
+from support import TICKETS, Cctop, children_of, load_tensors, random_encoder, wait_for
 
 
 def launcher(folder: Path) -> Cctop:
@@ -52,6 +54,34 @@ def check(folder: Path, device: str) -> None:
         assert nmi > 0.5
 
 
+def check_ranks(folder: Path, device: str) -> None:
+    """Three ranks, which share a GPU if they must, lose one and still give the losses of a single rank."""
+    encoder, pairs = random_encoder(Path(tempfile.mkdtemp(dir=folder))), folder / "few-pairs.csv"
+    alone, together = launcher(folder), launcher(folder)
+    alone("sample-pairs", TICKETS, "-n", 300, "-o", pairs)
+    train = ("train", TICKETS, "--pairs", pairs, "--encoder", encoder, "--recipe", "cc-top", "--device", device)
+    train += ("--loss", "mcl", "--epochs", 40, "--batch", 16, "--dropout", 0, "--precision", "float32")
+    alone(*train, "--workers", 1, "-o", folder / "alone")
+    together.environment["CCTOP_CHECKPOINT_EVERY"] = "200ms"
+    with together.start(*train, "--workers", 3, "-o", folder / "together") as client:
+        wait_for(lambda: list(together.cache.glob("store/v1/checkpoints/*/*.json")))
+        os.kill(children_of(client.pid)[0], signal.SIGKILL)
+        said = client.communicate(timeout=300)[1]
+    assert client.returncode == 0 and said.count("lost the worker") == 1 and "dropped" not in said, said
+    error = np.abs(np.subtract(alone.losses(), together.losses())).max()
+    print(f"three ranks, one of them killed: losses within {error:.1e} of one rank's")
+    assert error < 1e-4
+
+
+def print_scaling(step_ms: float) -> None:
+    """A ring all-reduce sends 2 (n - 1) / n times the gradients, and nothing here overlaps with it."""
+    gradient_bytes = 4 * 100e6
+    for gpus, bytes_per_second, network in ((8, 300e9, "NVLink"), (64, 50e9, "400 Gbit/s for each GPU")):
+        sending_ms = 1e3 * 2 * (gpus - 1) / gpus * gradient_bytes / bytes_per_second
+        speed_up = step_ms / (step_ms / gpus + sending_ms)
+        print(f"Estimate for {gpus} GPUs ({network}) at the same batch: {speed_up:.1f} times one")
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("--device", default="cuda")
@@ -59,8 +89,11 @@ def main() -> None:
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
         check(folder, device)
+        check_ranks(folder, device)
         base = random_encoder(Path(tempfile.mkdtemp(dir=folder)), width=768, layers=12, heads=12)
-        print(launcher(folder)("bench", TICKETS, "--encoder", base, "--batch", 256, "--device", device).stdout)
+        speed = launcher(folder).json("bench", TICKETS, "--encoder", base, "--batch", 256, "--device", device)
+        print(speed)
+        print_scaling(speed["step_ms"])
 
 
 if __name__ == "__main__":

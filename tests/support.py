@@ -8,6 +8,7 @@ import struct
 import subprocess
 import time
 from collections.abc import Callable, Iterable
+from contextlib import suppress
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -29,6 +30,15 @@ def wait_for(condition: Callable[[], T | None]) -> T:
             return found
         time.sleep(0.02)
     raise TimeoutError
+
+
+def children_of(parent: int) -> list[int]:
+    children = []
+    for status in Path("/proc").glob("[0-9]*/status"):
+        with suppress(OSError):
+            if f"\nPPid:\t{parent}\n" in status.read_text():
+                children.append(int(status.parent.name))
+    return sorted(children)
 
 
 class Cctop:

@@ -9,11 +9,7 @@ import subprocess
 from pathlib import Path
 
 import pytest
-from support import MINILM, TICKETS, Cctop, files_of, wait_for
-
-
-def workers_of(client: subprocess.Popen[str]) -> list[int]:
-    return [int(pid) for pid in subprocess.run(["pgrep", "-P", str(client.pid)], capture_output=True).stdout.split()]
+from support import MINILM, TICKETS, Cctop, children_of, files_of, wait_for
 
 
 def is_running(pid: int) -> bool:
@@ -112,7 +108,7 @@ def test_an_interrupted_run_leaves_nothing_behind_and_resumes(
 ) -> None:
     with cctop.start(*training, "-o", "model") as client:
         (first_stage,) = wait_for(lambda: cctop.committed("train"))
-        (worker,) = workers_of(client)
+        (worker,) = children_of(client.pid)
         client.send_signal(interruption)
         assert client.wait() in (128 + interruption, -interruption)
     wait_for(lambda: not is_running(worker))
@@ -126,7 +122,7 @@ def test_an_interrupted_run_leaves_nothing_behind_and_resumes(
 def test_a_killed_worker_is_replaced_and_the_model_is_the_same(cctop: Cctop, training: tuple[object, ...]) -> None:
     with cctop.start(*training, "-o", "rough") as client:
         wait_for(lambda: cctop.committed("group"))
-        os.kill(workers_of(client)[0], signal.SIGKILL)
+        os.kill(children_of(client.pid)[0], signal.SIGKILL)
         assert "starting another" in client.communicate()[1]
         assert client.returncode == 0
     Cctop(Path("other-cache"))(*training, "-o", "calm")
@@ -136,7 +132,9 @@ def test_a_killed_worker_is_replaced_and_the_model_is_the_same(cctop: Cctop, tra
 def test_the_coordinator_refuses_a_stranger(cctop: Cctop, training: tuple[object, ...]) -> None:
     with cctop.start(*training, "-o", "model") as client:
         wait_for(lambda: cctop.committed("train"))
-        listing = subprocess.run(["ps", "-ww", "-o", "args=", "-p", str(workers_of(client)[0])], capture_output=True)
+        listing = subprocess.run(
+            ["ps", "-ww", "-o", "args=", "-p", str(children_of(client.pid)[0])], capture_output=True
+        )
         words = listing.stdout.decode().split()
         url = words[words.index("--coordinator") + 1]
         assert "token is missing or wrong" in cctop("jobs", "list", "--coordinator", url, code=2).stderr

@@ -75,10 +75,10 @@ impl Coordinator {
                 false => Err(Status::unauthenticated("the token is missing or wrong")),
             }
         });
-        let routes = Routes::new(guarded)
-            .add_service(health.clone())
+        let open_to_all = Routes::new(health)
             .add_service(reflection().build_v1()?)
             .add_service(reflection().build_v1alpha()?);
+        let routes = open_to_all.clone().add_service(guarded);
         let incoming = TcpIncoming::from(listener).with_nodelay(Some(true));
 
         let monitoring = async {
@@ -92,8 +92,11 @@ impl Coordinator {
                     metrics::scrape(&driver),
                 )
             };
-            let routes = Routes::from(axum::Router::new().route("/metrics", get(scrape)))
-                .add_service(health);
+            let routes = Routes::from(
+                open_to_all
+                    .into_axum_router()
+                    .route("/metrics", get(scrape)),
+            );
             let mut server = Server::builder().accept_http1(true);
             server
                 .add_routes(routes)

@@ -119,7 +119,7 @@ impl Run {
         self.unfinished.is_empty()
     }
 
-    pub fn unfinished(&self) -> impl ExactSizeIterator<Item = Digest> {
+    pub fn unfinished(&self) -> impl Iterator<Item = Digest> {
         self.unfinished.iter().copied()
     }
 

@@ -45,9 +45,9 @@ impl Pool {
 
 impl State {
     pub(super) fn schedule(&mut self) {
-        let claims = self.claims();
-        self.shrink_groups(&claims);
-        self.lend_idle_workers(&claims);
+        // A task that the store may still turn out to have keeps a worker free, and takes none from a group.
+        self.shrink_groups(&self.claims(|task| self.tasks[task].phase != Phase::Recalling));
+        self.lend_idle_workers(&self.claims(|_| true));
         for key in self.busy_groups() {
             self.run_group(key);
         }
@@ -69,7 +69,7 @@ impl State {
         !worker.is_leaving && worker.backs_off_until <= self.now
     }
 
-    fn claims(&self) -> Vec<Claim> {
+    fn claims(&self, counts: impl Fn(&Digest) -> bool) -> Vec<Claim> {
         let all = self
             .workers
             .values()
@@ -84,13 +84,17 @@ impl State {
             if pool.all == 0 {
                 break;
             }
-            let key = run.unfinished().next().expect("a running job has a task");
+            let mut tasks = run
+                .unfinished()
+                .filter(&counts)
+                .take(run.limits.most.min(pool.all));
+            let Some(key) = tasks.next() else { continue };
             let claim = match self.groups.contains_key(&key) {
                 false => Claim {
                     job,
                     training: None,
                     share: 1,
-                    most: run.limits.most.min(run.unfinished().len()),
+                    most: 1 + tasks.count(),
                 },
                 true if self.tasks[&key].jobs.first() != Some(&job) => continue,
                 true => match self.cohort_for(key, run.limits.least, &pool) {

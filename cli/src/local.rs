@@ -6,7 +6,7 @@ use std::process::{Child, Stdio};
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Result, bail, ensure};
 use cctop_common::InputError;
 use cctop_common::device::{DeviceChoice, DeviceReport};
 use cctop_common::store::{Objects, Store, parse_duration};
@@ -114,6 +114,10 @@ impl Cluster {
     pub fn replace_dead_workers(&self) -> Result<()> {
         for (place, worker) in self.workers().iter_mut().enumerate() {
             if let Some(status) = worker.try_wait()? {
+                ensure!(
+                    status.code() != Some(2),
+                    "a worker cannot start again; see its message above"
+                );
                 eprintln!("warning: a worker ended ({status}); starting another");
                 *worker = self.spawn(place)?;
             }

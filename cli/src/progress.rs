@@ -142,7 +142,12 @@ impl Stage {
         } = &self.status;
         let (since, from) = self.baseline;
         if !self.status.waiting.is_empty() {
-            return format!("waiting: {}", excerpt(&self.status.waiting, 600));
+            let so_far = if *done > 0 {
+                format!("{done}/{total} {unit}, ")
+            } else {
+                String::new()
+            };
+            return format!("{so_far}waiting: {}", excerpt(&self.status.waiting, 600));
         }
         if *total == 0 || *done <= from {
             return format!("{} so far", spoken(self.started.elapsed().as_secs_f64()));

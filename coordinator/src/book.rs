@@ -90,7 +90,11 @@ impl Book {
                     (page.end, page.submission.job_json) = (Some((at, end)), String::new());
                 }
             }
-            Record::Expired(id) => drop(self.0.remove(&id)),
+            // Unless it has been submitted again meanwhile.
+            Record::Expired(id) => self
+                .0
+                .extract_if(id..=id, |_, page| page.end.is_some())
+                .for_each(drop),
             Record::Committing(_) => {}
         }
     }

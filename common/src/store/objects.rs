@@ -2,6 +2,7 @@
 
 use std::path::PathBuf;
 use std::pin::pin;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant, SystemTime};
 
@@ -28,6 +29,8 @@ pub struct Objects {
     pub(super) folder: Option<PathBuf>,
     patient: bool,
     trouble: Arc<Mutex<Option<(Instant, String)>>>,
+    /// A long call is no trouble while its parts are moving.
+    parts_moved: Arc<AtomicU64>,
 }
 
 pub struct Listed {
@@ -44,6 +47,7 @@ impl Objects {
             folder,
             patient: false,
             trouble: Arc::default(),
+            parts_moved: Arc::default(),
         }
     }
 
@@ -145,6 +149,7 @@ impl Objects {
         let mut body = Vec::with_capacity(size as usize);
         while let Some(part) = parts.try_next().await? {
             body.extend_from_slice(&part);
+            self.parts_moved.fetch_add(1, Relaxed);
         }
         Ok((body.into(), age))
     }
@@ -160,6 +165,9 @@ impl Objects {
         }
         if let Err(error) = stream::iter(parts)
             .buffered(PARTS_AT_ONCE)
+            .inspect_ok(|()| {
+                self.parts_moved.fetch_add(1, Relaxed);
+            })
             .try_collect::<()>()
             .await
         {
@@ -177,11 +185,13 @@ impl Objects {
         loop {
             let mut answer = pin!(attempt());
             let failure = loop {
+                let parts = self.parts_moved.load(Relaxed);
                 match timeout(SLOW, &mut answer).await {
                     Ok(Ok(value)) => return Ok(value),
                     Ok(Err(error)) => {
                         break format!("the store failed: {}", without_queries(&error.to_string()));
                     }
+                    Err(_) if self.parts_moved.load(Relaxed) > parts => {}
                     Err(_) => self.complain("the store is slow to answer".into()),
                 }
             };

@@ -201,7 +201,7 @@ impl State {
     fn progress(&mut self, key: Digest, progress: Progress) {
         let wanted = self.tasks.get_mut(&key).expect("a leased task is wanted");
         if let Some(group) = self.groups.get_mut(&key) {
-            self.tally.steps += group.progressed(progress.done, self.now);
+            self.tally.steps += group.progressed(progress, self.now);
             if progress.done > wanted.furthest {
                 (wanted.furthest, wanted.strikes) = (progress.done, None);
             }

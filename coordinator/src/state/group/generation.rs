@@ -2,6 +2,9 @@
 
 use std::time::Duration;
 
+use cctop_proto::Progress;
+
+use super::CHORE_PATIENCE;
 use crate::state::WorkerId;
 
 const GLOO_CONNECTS_WITHIN: Duration = Duration::from_secs(12);
@@ -93,7 +96,13 @@ impl Generation {
     }
 
     /// Returns how many steps are new.
-    pub fn progressed(&mut self, step: u64, now: Duration) -> u64 {
+    pub fn progressed(
+        &mut self,
+        Progress {
+            done: step, total, ..
+        }: Progress,
+        now: Duration,
+    ) -> u64 {
         let new = step.saturating_sub(self.step);
         if new > 0 {
             self.step = step;
@@ -102,6 +111,10 @@ impl Generation {
                 (STEP_PATIENCE.0 * self.slowest_step).max(STEP_PATIENCE.1),
                 now,
             );
+        }
+        // Rank 0 now writes the weights.
+        if step == total {
+            self.allow(CHORE_PATIENCE, now);
         }
         new
     }

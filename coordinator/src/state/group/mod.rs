@@ -13,7 +13,7 @@ use std::time::Duration;
 use cctop_common::digest::json;
 use cctop_common::store::Checkpoint;
 use cctop_proto::assignment::Order;
-use cctop_proto::{Formation, Ready, Release, Rendezvous, Stop};
+use cctop_proto::{Formation, Progress, Ready, Release, Rendezvous, Stop};
 
 use super::{Note, WorkerId};
 use generation::{Generation, Verdict};
@@ -173,11 +173,11 @@ impl Group {
     }
 
     /// Returns how many steps are new to this generation.
-    pub fn progressed(&mut self, step: u64, now: Duration) -> u64 {
+    pub fn progressed(&mut self, progress: Progress, now: Duration) -> u64 {
         let steps = self
             .generation
             .as_mut()
-            .map_or(0, |generation| generation.progressed(step, now));
+            .map_or(0, |generation| generation.progressed(progress, now));
         if steps > 0 {
             self.stalls = 0;
         }

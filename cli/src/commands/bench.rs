@@ -7,7 +7,7 @@ use cctop_common::task::{Benchmark, SPEED, Speed};
 use cctop_common::texts::{Corpus, Source};
 
 use crate::encoders::EncoderArgs;
-use crate::local::Hardware;
+use crate::hardware::Hardware;
 use crate::output::{print, print_json};
 use crate::parcel::Parcel;
 use crate::session::Session;

@@ -13,6 +13,7 @@ from pathlib import Path
 
 import numpy as np
 import torch
+from patch_gpu_check import check_patches
 from support import TICKETS, Cctop, children_of, load_tensors, random_encoder, wait_for
 
 
@@ -90,6 +91,7 @@ def main() -> None:
         folder = Path(name)
         check(folder, device)
         check_ranks(folder, device)
+        check_patches(folder, device)
         base = random_encoder(Path(tempfile.mkdtemp(dir=folder)), width=768, layers=12, heads=12)
         speed = launcher(folder).json("bench", TICKETS, "--encoder", base, "--batch", 256, "--device", device)
         print(speed)

@@ -117,6 +117,9 @@ BAD_JOB_FILES = [
     ("command = 'train'\ncoordinator = 'http://127.0.0.1:1'", "belongs on the command line"),
     ("format-version = 2\ncommand = 'train'", "needs a newer cctop"),
     ("command = train", "line 1"),
+    pytest.param("#" * 2**21, "larger than 1 MiB", id="large"),
+    # As Windows saves it: it is read, up to the missing texts.
+    ("\ufeffcommand = 'train'\r\nTexts = 'a.csv'\r\noutput = 'm'\r\n", "`a.csv`"),
 ]
 
 

@@ -2,6 +2,8 @@
 
 use std::any::TypeId;
 use std::ffi::OsString;
+use std::fs::File;
+use std::io::Read;
 use std::path::{Path, PathBuf};
 
 use anyhow::Result;
@@ -12,6 +14,7 @@ use toml::{Table, Value};
 use crate::local::Hardware;
 
 const FORMAT_VERSION: i64 = 1;
+const MOST_BYTES: u64 = 1 << 20;
 
 /// What `submit`'s own flags say of a job that has several runs or phases.
 #[derive(Args)]
@@ -43,7 +46,12 @@ impl JobFile {
             command: String::new(),
             keys: Table::new(),
         };
-        let text = std::fs::read_to_string(path).map_err(|error| file.fault(error))?;
+        let text = File::open(path)
+            .and_then(|opened| std::io::read_to_string(opened.take(MOST_BYTES + 1)));
+        let text = text.map_err(|error| file.fault(error))?;
+        if text.len() as u64 > MOST_BYTES {
+            return Err(file.fault("it is larger than 1 MiB"));
+        }
         file.keys = text.parse().map_err(|error| file.fault(error))?;
         match file.keys.remove("format-version") {
             None | Some(Value::Integer(1..=FORMAT_VERSION)) => {}

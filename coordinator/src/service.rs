@@ -154,7 +154,10 @@ impl Coordinator for Service {
         let changes = stream::unfold(None, move |shown: Option<State>| {
             let driver = driver.clone();
             async move {
-                while matches!(shown, None | Some(State::Running(_))) {
+                if !matches!(shown, None | Some(State::Running(_))) {
+                    return None;
+                }
+                loop {
                     let ended = pin!(driver.job_ended.notified());
                     let state =
                         driver.look(|state, book| driver.status(state, id, book.0.get(&id)?))?;
@@ -168,7 +171,6 @@ impl Coordinator for Service {
                     }
                     tokio::time::timeout(WATCH_INTERVAL, ended).await.ok();
                 }
-                None
             }
         });
         Ok(changes.boxed().into())

@@ -5,6 +5,7 @@ use anyhow::{Context, Result};
 use cctop_common::InputError;
 use cctop_common::job::Job;
 use cctop_common::model::DEFAULT_MAX_TOKENS;
+use cctop_common::patching::npy;
 use cctop_common::task::{Output, VECTORS};
 use cctop_common::texts::Source;
 use serde_json::json;
@@ -88,7 +89,7 @@ pub fn write_array(
     outputs: &[Output],
 ) -> Result<()> {
     let mut out = BufWriter::new(out);
-    out.write_all(&npy_header(rows.count, width))?;
+    out.write_all(&npy::header("<f4", rows.count, width))?;
     let zeros = vec![0; width * size_of::<f32>()];
     let (mut outputs, mut shard, mut used) = (outputs.iter(), Vec::new(), 0);
     for row in rows.stubs()? {
@@ -111,18 +112,4 @@ pub fn write_array(
         used += zeros.len();
     }
     Ok(out.flush()?)
-}
-
-/// Version 1.0 of NumPy's format: ten bytes, then a description that is padded to a multiple of 64.
-fn npy_header(rows: u64, width: usize) -> Vec<u8> {
-    const DESCRIPTION_BYTES: usize = 128 - 10;
-    let description =
-        format!("{{'descr': '<f4', 'fortran_order': False, 'shape': ({rows}, {width}), }}");
-    let padded = format!("{description:0$}\n", DESCRIPTION_BYTES - 1);
-    [
-        b"\x93NUMPY\x01\x00",
-        &(DESCRIPTION_BYTES as u16).to_le_bytes()[..],
-        padded.as_bytes(),
-    ]
-    .concat()
 }

@@ -78,9 +78,8 @@ async fn serve(args: Args) -> Result<()> {
     let mut addresses = tokio::net::lookup_host(&args.listen)
         .await
         .map_err(|error| unusable(&args.listen, &error))?;
-    if !addresses.all(|address| address.ip().is_loopback())
-        && !(args.insecure || (identity.is_some() && token.is_set()))
-    {
+    let is_guarded = identity.is_some() && token.is_set();
+    if !(is_guarded || args.insecure || addresses.all(|address| address.ip().is_loopback())) {
         return Err(InputError::new(
             format!("listening on {} needs TLS and a token", args.listen),
             "pass --tls-cert and --tls-key and set CCTOP_TOKEN; on a network that you trust, pass --insecure",

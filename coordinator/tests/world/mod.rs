@@ -16,6 +16,9 @@ use cctop_proto::{Assignment, Hello};
 
 use worker::{Outside, Worker};
 
+/// A worker's place in the world, its rank, and its generation's size.
+type Seat = (usize, u32, u32);
+
 #[derive(Default)]
 pub struct World {
     pub state: State,
@@ -166,7 +169,7 @@ impl World {
         if let Event::Reported(id, _, News::Ready(ready)) = &event {
             self.ready_at.insert(*id, ready.step);
         }
-        let mut generations: BTreeMap<(u64, Digest), Vec<(usize, u32, u32)>> = BTreeMap::new();
+        let mut generations: BTreeMap<(u64, Digest), Vec<Seat>> = BTreeMap::new();
         for command in self.state.handle(self.now, event) {
             match command {
                 Command::Recall(_) | Command::Commit(..) => self.requests.push(command),
@@ -231,7 +234,7 @@ impl World {
             .for_each(|(&(_, task), ranks)| self.check_generation(task, ranks));
     }
 
-    fn check_generation(&self, task: Digest, ranks: &[(usize, u32, u32)]) {
+    fn check_generation(&self, task: Digest, ranks: &[Seat]) {
         let size = ranks.len() as u32;
         assert!(
             ranks

@@ -59,8 +59,14 @@ fn trainer(token_budget: usize, precision: Precision) -> Trainer {
     )
 }
 
+fn take_steps(trainer: &mut Trainer, group: &mut dyn Group, steps: usize) {
+    for _ in 0..steps {
+        trainer.step(group).unwrap();
+    }
+}
+
 fn losses(mut trainer: Trainer, group: &mut dyn Group) -> Vec<f64> {
-    (0..50).for_each(|_| drop(trainer.step(group).unwrap()));
+    take_steps(&mut trainer, group, 50);
     trainer.losses.into_iter().map(f64::from).collect()
 }
 
@@ -168,13 +174,13 @@ impl Group for Haunted {
 #[test]
 fn a_failed_sum_and_a_copied_state_change_nothing() {
     let [mut calm, mut rough, mut heir] = [(); 3].map(|()| trainer(1000, Precision::Fast));
-    (0..10).for_each(|_| drop(calm.step(&mut Alone).unwrap()));
+    take_steps(&mut calm, &mut Alone, 10);
     let mut haunted = Haunted::default();
     assert!(rough.step(&mut haunted).is_err());
-    (0..5).for_each(|_| drop(rough.step(&mut haunted).unwrap()));
+    take_steps(&mut rough, &mut haunted, 5);
     assert_ne!(heir.fingerprint(), rough.fingerprint());
     heir.load(&rough.state(tch::Device::Cpu)).unwrap();
-    (0..5).for_each(|_| drop(heir.step(&mut Alone).unwrap()));
+    take_steps(&mut heir, &mut Alone, 5);
     assert_eq!(
         (heir.losses(), heir.fingerprint()),
         (calm.losses(), calm.fingerprint())

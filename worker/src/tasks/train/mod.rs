@@ -135,9 +135,9 @@ impl Workshop {
         );
 
         let on_progress = |progress| {
-            (rank == 0)
-                .then(|| link.report(News::Progress(progress)))
-                .unwrap_or_default()
+            if rank == 0 {
+                link.report(News::Progress(progress));
+            }
         };
         let mut reporter = Reporter::new(trainer, &on_progress);
         while trainer.steps_done() < trainer.steps() {

@@ -39,7 +39,7 @@ def main() -> None:
             page.locator("#topics summary").first.click()
             page.mouse.move(0, 0)
             picture = Image.open(io.BytesIO(page.screenshot())).convert("RGB")
-            picture.quantize(method=Image.Quantize.MAXCOVERAGE).save(args.output, optimize=True)
+            picture.quantize(method=Image.Quantize.MAXCOVERAGE, kmeans=20).save(args.output, optimize=True)
 
 
 if __name__ == "__main__":

@@ -15,14 +15,15 @@ from browsing import answer, asking, browser_page, caught_up
 from runner import cctop, read_rows
 
 # The page is given time to think after this many answers, as it has between a person's.
-STRIDE = 50
+STRIDE = 100
 MOST_ANSWERS = 3000
 
 
 def measure(folder: Path, wrong: float, work: Path) -> None:
     texts, answered = folder / "train.csv.gz", 0
     label_of = {row["text"].strip(): row["label"] for row in read_rows(texts)}
-    slips, waits = random.Random(0), []
+    slips = random.Random(0)
+    waits: list[float] = []
     with browser_page() as page, asking(page, texts, "--pairs", work / "page.csv", "--frozen"):
         while not caught_up(page, answered) and len(waits) < MOST_ANSWERS:
             waits += [answer(page, label_of, slips.random() < wrong) for _ in range(STRIDE)]

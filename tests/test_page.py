@@ -446,5 +446,6 @@ def test_what_cannot_work_is_refused_before_the_page_opens(cctop: Cctop, tiny: P
     assert Path("texts.csv").read_bytes() == TICKETS.read_bytes()
     assert "cannot listen" in refusal("pairs.csv", "--listen", "8377")
     assert "too weak" in refusal("pairs.csv", "--page-token", "secret")
+    assert "keep running" in refusal("pairs.csv", "--detach")
     assert "cannot be used with" in refusal("pairs.csv", "--by", "ana", "--export", "5")
     assert not cctop.committed("embed")

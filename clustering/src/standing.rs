@@ -32,6 +32,8 @@ pub struct Standing {
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Change {
     pub answers: usize,
+    /// How many more it takes to judge by: the earlier topics need [`RECENT`] answers of their own.
+    pub too_few: usize,
     pub topics_before: usize,
     /// The share of texts that the best matching of old topics to new ones leaves out.
     pub moved: f64,
@@ -73,6 +75,7 @@ impl Standing {
             let both = before.of_text.into_iter().zip(grouping.of_text.clone());
             Change {
                 answers: answers.len() - earlier,
+                too_few: (RECENT.max(given) + RECENT).saturating_sub(answers.len()),
                 topics_before: before.count,
                 moved: 1.0 - Confusion::new(&Vec::from_iter(both)).accuracy(),
             }

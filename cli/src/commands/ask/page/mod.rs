@@ -15,8 +15,8 @@ use std::sync::{Arc, Mutex, MutexGuard};
 use std::time::Duration;
 
 use anyhow::Result;
-use cctop_common::pairs;
 use cctop_common::texts::Corpus;
+use cctop_common::{InputError, pairs};
 use serde_json::json;
 
 use super::audit::Audit;
@@ -66,6 +66,10 @@ enum Work<'a> {
 
 /// Returns only on an error. Ctrl-C ends it.
 pub fn run(args: &Args, mut corpus: Corpus) -> Result<()> {
+    if args.hardware.detach {
+        let hint = "leave out --detach; the page's jobs can still run on a cluster";
+        return Err(InputError::new("the page needs this program to keep running", hint).into());
+    }
     let file = open_pairs(args, pairs::log_columns())?;
     let server = Server::bind(&args.page)?;
     let answers = answers_so_far(args, &mut corpus)?;

@@ -3,7 +3,7 @@
 use std::cmp::Reverse;
 
 use cctop_clustering::phrases::distinctive_phrases;
-use cctop_clustering::standing::{RECENT, SETTLED, Standing, is_settled};
+use cctop_clustering::standing::{SETTLED, Standing, is_settled};
 use cctop_common::error::excerpt;
 use cctop_common::model::Model;
 use serde::Serialize;
@@ -46,8 +46,8 @@ struct Change {
     moved: f64,
     topics_before: usize,
     settled: bool,
-    /// It is settled when `window` answers move less than `limit`.
-    window: usize,
+    /// It is settled when there are not `too_few` answers, and they move less than `limit`.
+    too_few: usize,
     limit: f64,
 }
 
@@ -115,8 +115,8 @@ impl Overview {
                 total,
                 moved: change.moved,
                 topics_before: change.topics_before,
-                settled: is_settled(history.iter().map(|&(_, moved)| moved)),
-                window: RECENT,
+                settled: change.too_few == 0 && is_settled(history.iter().map(|&(_, moved)| moved)),
+                too_few: change.too_few,
                 limit: SETTLED,
             }),
             history,

@@ -30,67 +30,56 @@ struct Thinker<'a> {
     /// The ledger's rows, as of its `edition`.
     pairs: Pairs,
     edition: u64,
-    full_sample: usize,
     history: BTreeMap<usize, f64>,
 }
 
 pub fn run<'a>(interview: Interview<'a>, desk: &'a SharedDesk) -> Result<()> {
-    let distinct = interview
-        .corpus
-        .texts
-        .iter()
-        .filter(|text| text.repeats > 0)
-        .count();
+    let texts = interview.corpus.sample(FULL_SAMPLE);
     let mut thinker = Thinker {
         interview,
         desk,
         pairs: Pairs::default(),
         edition: 0,
-        full_sample: distinct.min(FULL_SAMPLE),
         history: BTreeMap::new(),
     };
-    let mut sample = thinker.first_sample()?;
+    // Loading the encoder is kept out of the pace.
+    let few = &texts[..texts.len().min(LEAST_SAMPLE / 8)];
+    thinker.interview.embed_ahead(few)?;
+    let mut sample = thinker.grow(&texts, 0, LEAST_SAMPLE)?;
     thinker.catch_up();
     // Tuning takes minutes, so the first questions do without.
     let mut space = thinker.interview.space(sample, 2 * sample, false)?;
-    let mut is_whole = sample == thinker.full_sample && space.left_out == 0;
+    let mut is_whole = sample == texts.len() && space.left_out == 0;
     loop {
         if is_whole {
             thinker.interview.rest();
         }
         thinker.work_in(&space, is_whole)?;
-        sample = (GROWTH * sample)
-            .next_multiple_of(SHARD_TEXTS)
-            .min(thinker.full_sample);
-        is_whole = sample == thinker.full_sample;
         drop(space);
+        let wanted = (GROWTH * sample).next_multiple_of(SHARD_TEXTS);
+        sample = thinker.grow(&texts, sample, wanted)?;
+        is_whole = sample == texts.len();
         let extra = if is_whole { MOST_EXTRA } else { sample };
         space = thinker.interview.space(sample, sample + extra, is_whole)?;
     }
 }
 
 impl Thinker<'_> {
-    /// Embeds for as long as a person will wait. What an earlier start embedded takes no time.
-    fn first_sample(&mut self) -> Result<usize> {
-        let texts = self.interview.corpus.sample(self.full_sample);
-        // Loading the encoder is kept out of the pace.
-        self.interview
-            .embed_ahead(&texts[..texts.len().min(LEAST_SAMPLE / 8)])?;
-        let (started, mut done) = (Instant::now(), 0);
-        let mut next = LEAST_SAMPLE.min(self.full_sample);
-        loop {
-            let step = Instant::now();
-            self.interview
-                .embed_ahead(&texts[done - done % SHARD_TEXTS..next])?;
-            let pace = step.elapsed() / (next - done) as u32;
+    /// Embeds the first `wanted` texts, of which some are `done`, and goes on for as long as a person
+    /// will wait. What is in the cache takes no time. Returns how many are then done.
+    fn grow(&mut self, texts: &[usize], mut done: usize, wanted: usize) -> Result<usize> {
+        let (started, mut next) = (Instant::now(), wanted.min(texts.len()));
+        while next > done {
+            let (step, fresh) = (Instant::now(), &texts[done - done % SHARD_TEXTS..next]);
+            self.interview.embed_ahead(fresh)?;
             done = next;
-            next = (done + 1)
-                .next_multiple_of(SHARD_TEXTS)
-                .min(self.full_sample);
-            if next == done || started.elapsed() + pace * (next - done) as u32 > FIRST_WAIT {
-                return Ok(done);
+            next = (done + 1).next_multiple_of(SHARD_TEXTS).min(texts.len());
+            let expected = step.elapsed() * (next - done) as u32 / fresh.len() as u32;
+            if started.elapsed() + expected > FIRST_WAIT {
+                break;
             }
         }
+        Ok(done)
     }
 
     /// Keeps the questions and the topics fresh, until it is time for other vectors.
@@ -168,7 +157,7 @@ impl Thinker<'_> {
         self.history.retain(|&answers, _| answers < total);
         if let Some(change) = standing
             .change
-            .filter(|change| change.answers == RECENT && is_whole)
+            .filter(|change| change.answers == RECENT && answers.len() > RECENT && is_whole)
         {
             self.history.insert(total, change.moved);
         }

@@ -64,10 +64,13 @@ function advice(overview, { answered, goal }) {
   const topics = before === now ? "" : `, and the topics went from ${before} to ${now}`;
   const reason = `The last ${latest} moved ${percent(change.moved)} of the texts${topics}.`;
   if (change.settled) return { done: true, verdict: "You can stop: more answers change little", reason };
-  const progress = change.answers < change.window ? answered / change.window : undefined;
-  const limit = `You can stop once ${change.window} move under ${percent(change.limit)}.`;
-  const isClose = progress === undefined && change.moved < 2 * change.limit;
-  return { verdict: isClose ? "Nearly there" : "Keep going", reason: `${reason} ${limit}`, progress };
+  if (change.too_few) {
+    const needed = change.total + change.too_few;
+    const wait = `Advice on stopping starts at ${number(needed)} answers.`;
+    return { verdict: "Keep going", reason: `${reason} ${wait}`, progress: answered / needed };
+  }
+  const limit = `You can stop once they move under ${percent(change.limit)}.`;
+  return { verdict: change.moved < 2 * change.limit ? "Nearly there" : "Keep going", reason: `${reason} ${limit}` };
 }
 
 let shownAdvice = "";
@@ -100,15 +103,15 @@ function drawTrend(history, limit) {
   const [[first], [last, latest]] = [history[0], history.at(-1)];
   const top = Math.min(10 * limit, Math.max(3 * limit, ...history.map(([, moved]) => moved)));
   const x = (answers) => `${last === first ? 86 : 1 + (85 * (answers - first)) / (last - first)}%`;
-  const height = (moved) => 72 * Math.sqrt(Math.min(1, moved / top));
-  const y = (moved) => `${74 - height(moved)}%`;
+  const height = (moved) => 64 * Math.sqrt(Math.min(1, moved / top));
+  const y = (moved) => `${66 - height(moved)}%`;
   const lines = history.slice(1).map(([answers, moved], place) => {
     const [from, movedThen] = history[place];
     return shape("line", { x1: x(from), y1: y(movedThen), x2: x(answers), y2: y(moved) });
   });
   $("trend").replaceChildren(
-    shape("rect", { y: y(limit), width: "100%", height: `${height(limit)}%`, rx: 3 }),
-    shape("text", { class: "band", x: 6, y: `${74 - height(limit) / 2}%`, dy: 3.5 }, "enough"),
+    shape("rect", { y: y(limit), width: "100%", height: `${height(limit) + 12}%`, rx: 3 }),
+    shape("text", { class: "band", x: 6, y: `${72 - height(limit) / 2}%`, dy: 3.5 }, "enough"),
     ...lines,
     shape("circle", { cx: x(last), cy: y(latest), r: 3.5 }),
     shape("text", { x: x(last), y: y(latest), dx: 8, dy: 4 }, percent(latest)),

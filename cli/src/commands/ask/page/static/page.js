@@ -125,7 +125,8 @@ function showQuestion() {
   $("pause").hidden = !!question;
   $("again").hidden = !question?.again;
   if (!question) {
-    if (!ready) showPause("Reading your texts", "The first question comes in a few seconds.", true);
+    if (!ready && goal) showPause("The model is placing your texts", "The terminal shows how long that takes.", true);
+    else if (!ready) showPause("Reading your texts", "The first question comes in a few seconds.", true);
     else if (goal && answered >= goal) showPause("The audit is complete", "The command below gives its result.", false);
     else showPause("Nothing is left to ask", others.length ? "Others may still hold a question each." : "", false);
     return;

@@ -17,8 +17,8 @@ use clap::ArgGroup;
 use clap::builder::Resettable;
 
 use crate::encoders::EncoderArgs;
+use crate::hardware::Hardware;
 use crate::heritage::Heritage;
-use crate::local::Hardware;
 use crate::material;
 use crate::output::FileArgs;
 

@@ -153,7 +153,7 @@ def scale(data: Path) -> None:
     for count in (5000, 50_000):
         random = np.random.default_rng(0)
         drawn = random.integers(len(digits), size=count)
-        args = save(digits[drawn] + random.normal(size=(count, 64)), labels[drawn])
+        args = [*save(digits[drawn] + random.normal(size=(count, 64)), labels[drawn]), "--budget", "128"]
         for metric in ("ari", "silhouette"):
             empty_cache()
             print(f"{count} rows, {metric}:", flush=True)
@@ -165,11 +165,15 @@ def scale(data: Path) -> None:
 def text(data: Path) -> None:
     texts = write_rows(Path("texts.csv"), read_rows(data / "stackoverflow/test.csv.gz")[:2000])
     labels = np.unique([row["label"] for row in read_rows(texts)], return_inverse=True)[1]
-    cctop("sample-pairs", texts, "--label-column", "label", "-n", 5000, "-o", "answers.csv")
     cctop("embed", texts, "-o", "vectors.npy")
     rows = np.load("vectors.npy").astype(float)
-    args = ("vectors.npy", "--texts", texts, "--pairs", "answers.csv", "--num-clusters", 20, "--n-init", 10)
-    compare("stackoverflow from 5,000 pairs", rows, labels, [patch(rows, *args)])
+    args = ("vectors.npy", "--texts", texts, "--num-clusters", 20, "--n-init", 10)
+    patches = []
+    for count in (5000, 20_000):
+        cctop("sample-pairs", texts, "--label-column", "label", "-n", count, "-o", "answers.csv", "--force")
+        patches.append(patch(rows, *args, "--pairs", "answers.csv"))
+    patches.append(patch(rows, *args, "--label-column", "label"))
+    compare("stackoverflow from 5,000 pairs, 20,000 pairs and labels", rows, labels, patches)
 
 
 def main() -> None:

@@ -13,11 +13,12 @@ import numpy as np
 import pandas as pd
 import pytest
 import torch
+from cluster import Cluster
 from patch_gpu_check import check_patches
 from sklearn.cluster import KMeans
 from sklearn.datasets import load_digits
 from sklearn.metrics import adjusted_rand_score, cohen_kappa_score, normalized_mutual_info_score, silhouette_score
-from support import TICKETS, Cctop, write_rows
+from support import TICKETS, Cctop, wait_for, write_rows
 
 DIGITS, CLASSES = (array[:600] for array in load_digits(return_X_y=True))
 # Whole numbers tie, and scikit-learn leaves ties to rounding. These rows have one right answer.
@@ -124,6 +125,22 @@ def test_neither_the_worker_count_nor_a_killed_worker_changes_the_patches(cctop:
         messages = process.communicate(timeout=300)[1]
     assert process.returncode == 0 and "a worker ended" in messages, messages
     assert Path("rough.npy").read_bytes() == Path("calm.npy").read_bytes()
+
+
+def test_a_detached_search_outlasts_its_coordinator(cctop: Cctop, cluster: Cluster) -> None:
+    save(DIGITS)
+    search = (*LABELLED, "--method", "racos", "--budget", 400, "--round", 8)
+    cctop(*search, "-o", "local.csv")
+    first = cluster.coordinator()
+    cluster.workers(2)
+    job = cluster.detach(*search, "-o", "unused.csv")
+    wait_for(lambda: len(cluster.keys("outputs")) > 3)
+    first.kill()
+    assert len(cluster.keys("outputs")) < 50
+    cluster.coordinator()
+    cluster.client("jobs", "wait", job)
+    cluster.client("jobs", "fetch", job, "-o", "fetched")
+    assert Path("fetched/patches.csv").read_bytes() == Path("local.csv").read_bytes()
 
 
 def test_every_format_gives_the_same_patches(cctop: Cctop) -> None:

@@ -23,7 +23,8 @@ impl Summary {
             ..
         } = *outcome;
         let (metric, seeds) = (outcome.metric.name(), outcome.unseen_seeds.clone().count());
-        let share = 100.0 * patches as f64 / outcome.rows as f64;
+        // Rounded down, so that just under 10% does not read as 10%.
+        let share = (10_000 * patches / outcome.rows) as f64 / 100.0;
         let noun = if patches == 1 { "patch" } else { "patches" };
         let heading = format!(
             "{patches} {noun} ({share:.2}% of the rows). Scores are {metric} on {basis}, with n_init={n_init}."

@@ -11,7 +11,7 @@ use cctop_common::InputError;
 use clap::{Arg, Args, Command, FromArgMatches};
 use toml::{Table, Value};
 
-use crate::local::Hardware;
+use crate::hardware::Hardware;
 
 const FORMAT_VERSION: i64 = 1;
 const MOST_BYTES: u64 = 1 << 20;

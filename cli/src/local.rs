@@ -14,10 +14,9 @@ use cctop_coordinator::{Coordinator, Settings};
 use cctop_proto::{Address, Token};
 use tokio::net::TcpListener;
 
-pub use crate::hardware::Hardware;
-
 use crate::commands::coordinator::{CHECKPOINT_EVERY, KEEP, Setting};
 use crate::crew;
+use crate::hardware::Hardware;
 use crate::interrupt::{Cleanup, RUNTIME};
 
 /// An empty file each, which lets a repeated command know its own output.

@@ -13,8 +13,8 @@ use serde::Serialize;
 use serde_json::json;
 
 use crate::encoders::load_model;
+use crate::hardware::Hardware;
 use crate::heritage::Heritage;
-use crate::local::Hardware;
 use crate::material::{self, Material};
 use crate::output::{print, print_json};
 use crate::parcel::Parcel;

@@ -11,8 +11,8 @@ use serde_json::json;
 
 use crate::encoders::EncoderArgs;
 use crate::estimate;
+use crate::hardware::Hardware;
 use crate::heritage;
-use crate::local::Hardware;
 use crate::material::{self, Material};
 use crate::output::{OutputModel, print_json};
 use crate::parcel::Parcel;

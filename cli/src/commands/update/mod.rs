@@ -14,8 +14,8 @@ use cctop_common::{Digest, InputError};
 
 use super::train::fetch_files;
 use crate::encoders::{EncoderArgs, load_model};
+use crate::hardware::Hardware;
 use crate::heritage::{self, Heritage};
-use crate::local::Hardware;
 use crate::material;
 use crate::output::OutputModel;
 use crate::parcel::Parcel;

@@ -28,6 +28,7 @@ pub fn show(report: &Report) -> String {
         let is_twin = |other: &PhaseReport| {
             let (own, its) = (&phase.heading, &other.heading);
             !own.phase.is_empty()
+                && (own.run == its.run || !phase.trials.is_empty())
                 && (&own.phase, &own.published, &phase.trials)
                     == (&its.phase, &its.published, &other.trials)
         };

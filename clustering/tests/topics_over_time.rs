@@ -1,0 +1,144 @@
+//! Novel groups, updates and pins, on synthetic corpora.
+
+#[expect(dead_code, reason = "other tests use the rest")]
+mod planted;
+
+use cctop_clustering::evidence::{Answer, Evidence};
+use cctop_clustering::linalg::normalize_rows;
+use cctop_clustering::novelty::{Acquaintance, novel_groups};
+use cctop_clustering::past::Past;
+use cctop_clustering::pins::pin;
+use cctop_clustering::questions::Chooser;
+use cctop_clustering::succession::{Before, Succession, succeed};
+use ndarray::{Array2, Axis};
+use planted::Corpus;
+
+const OLD_TOPICS: usize = 6;
+
+/// Every other text of the old topics is known, and none of the rest.
+fn acquaintance(corpus: &Corpus) -> Vec<Acquaintance> {
+    let of_row = |(row, &topic): (usize, &usize)| match topic < OLD_TOPICS && row % 2 == 0 {
+        true => Acquaintance::Known(Some(topic)),
+        false => Acquaintance::New,
+    };
+    corpus.topics.iter().enumerate().map(of_row).collect()
+}
+
+fn with_new(new: &[usize], seed: u64) -> Corpus {
+    let sizes = [&[120; OLD_TOPICS], new].concat();
+    Corpus::new(&sizes, sizes.len(), 0.6, seed)
+}
+
+fn rows_of(corpus: &Corpus, topic: usize) -> Vec<usize> {
+    let rows = 0..corpus.topics.len();
+    rows.filter(|&row| corpus.topics[row] == topic).collect()
+}
+
+/// The old model is right about the old topics, and puts every other text in topic 0.
+fn update(corpus: &Corpus, answers: &[Answer]) -> Succession {
+    let verdict = |&topic: &usize| if topic < OLD_TOPICS { topic } else { 0 };
+    let known = acquaintance(corpus).into_iter();
+    let before = Before {
+        topics: OLD_TOPICS,
+        topic_of_row: &Vec::from_iter(corpus.topics.iter().map(verdict)),
+        known: &Vec::from_iter(known.map(|row| row != Acquaintance::New)),
+        old_answers: 0,
+    };
+    let evidence = Evidence {
+        answers,
+        labels: &[],
+    };
+    succeed(corpus.vectors.view(), &evidence, &before, 0)
+}
+
+#[test]
+fn an_unseen_topic_is_the_only_group_and_an_ordinary_day_has_hardly_any() {
+    let mut false_alarms = 0;
+    for seed in 0..10 {
+        let corpus = with_new(&[30], seed);
+        let groups = novel_groups(corpus.vectors.view(), &acquaintance(&corpus), None);
+        let rows = groups[0].rows.iter();
+        let found = rows.filter(|&&row| corpus.topics[row] == OLD_TOPICS).count();
+        assert!(found >= 27 && groups[0].rows.len() <= 36, "seed {seed}");
+
+        let corpus = with_new(&[], seed);
+        false_alarms += groups.len() - 1;
+        false_alarms += novel_groups(corpus.vectors.view(), &acquaintance(&corpus), None).len();
+    }
+    assert!(false_alarms <= 2, "{false_alarms}");
+}
+
+#[test]
+fn a_surge_in_a_known_topic_is_not_new() {
+    let corpus = Corpus::new(&[600, 200, 200, 200, 200, 200], OLD_TOPICS, 0.6, 0);
+    let of_row = |(row, &topic): (usize, &usize)| match (topic == 0) == (row % 6 == 0) {
+        true => Acquaintance::Known(Some(topic)),
+        false => Acquaintance::New,
+    };
+    let rows = Vec::from_iter(corpus.topics.iter().enumerate().map(of_row));
+    assert_eq!(novel_groups(corpus.vectors.view(), &rows, None), []);
+}
+
+#[test]
+fn the_first_questions_are_about_the_new_topics_and_their_answers_add_just_those() {
+    for seed in 0..3 {
+        let mut corpus = with_new(&[40, 40], seed);
+        let past = Past::new(corpus.vectors.view(), acquaintance(&corpus), 0);
+        let mut chooser = Chooser::new(corpus.vectors.clone(), &[], seed).following(past);
+        let mut answers = Vec::new();
+        for _ in 0..40 {
+            let answer = corpus.answer(chooser.next(1)[0], 0.0);
+            chooser.record(answer);
+            answers.push(answer);
+        }
+        let is_new = |row: usize| corpus.topics[row] >= OLD_TOPICS;
+        assert!(answers[..10].iter().all(|one| is_new(one.a) || is_new(one.b)));
+
+        let next = update(&corpus, &answers);
+        assert_eq!(next.split_from, [None, None], "seed {seed}");
+        assert!(corpus.accuracy(&next.of_text) > 0.99, "seed {seed}");
+        assert!((0..next.of_text.len()).all(|row| is_new(row) || next.of_text[row] == corpus.topics[row]));
+    }
+}
+
+#[test]
+fn one_wrong_answer_changes_no_topic_and_an_unanswered_group_stays_aside() {
+    let corpus = with_new(&[40], 1);
+    let (first, second) = (rows_of(&corpus, 1), rows_of(&corpus, 2));
+    for (b, same) in [(second[0], true), (first[1], false)] {
+        let next = update(&corpus, &[Answer { a: first[0], b, same }]);
+        assert_eq!((next.successor, next.split_from), (Vec::from_iter(0..OLD_TOPICS), Vec::new()));
+        let new = rows_of(&corpus, OLD_TOPICS);
+        assert!(new.iter().all(|row| next.set_aside.contains(row) && next.weight[*row] == 0.0));
+    }
+}
+
+#[test]
+fn a_pin_wins_its_text_and_few_others_however_tight_the_topics() {
+    for (noise, topics) in [(0.05, 5), (0.6, 5), (0.6, 2), (2.0, 5)] {
+        let corpus = Corpus::new(&vec![100; topics], topics, noise, 0);
+        let mut vectors = &corpus.vectors - &corpus.vectors.mean_axis(Axis(0)).unwrap();
+        normalize_rows(&mut vectors);
+        let mut prototypes = Array2::zeros((topics, vectors.ncols()));
+        for (vector, &topic) in vectors.outer_iter().zip(&corpus.topics) {
+            prototypes.row_mut(topic).scaled_add(1.0, &vector);
+        }
+        normalize_rows(&mut prototypes);
+        let mut topic_of_row = Vec::from_iter(0..topics as u32);
+        let predict = |prototypes: &Array2<f32>, topic_of_row: &[u32]| {
+            let best = |cosines: ndarray::ArrayView1<f32>| {
+                let rows = 0..cosines.len();
+                topic_of_row[rows.max_by(|&a, &b| cosines[a].total_cmp(&cosines[b])).unwrap()]
+            };
+            Vec::from_iter(vectors.dot(&prototypes.t()).outer_iter().map(best))
+        };
+        let before = predict(&prototypes, &topic_of_row);
+        let wanted = Vec::from_iter(before[..3].iter().map(|topic| (topic + 1) % topics as u32));
+        let corrected = vectors.select(Axis(0), &[0, 1, 2]);
+        pin(&mut prototypes, &mut topic_of_row, corrected.view(), &wanted);
+        let after = predict(&prototypes, &topic_of_row);
+        assert_eq!(after[..3], wanted);
+        let moved = before.iter().zip(&after).filter(|(a, b)| a != b).count();
+        assert!(moved <= 15, "{moved} moved at noise {noise}");
+    }
+}

@@ -64,19 +64,39 @@ pub struct Material {
 
 impl Material {
     pub fn choose(corpus: &Corpus, answers: &[Pair], recipe: Recipe) -> Self {
+        Self::beside(&[], corpus, answers, recipe)
+    }
+
+    /// A model's `landmarks` come first among the extra texts, so that every command cuts them into
+    /// the same shards and finds their vectors in the store.
+    pub fn beside(landmarks: &[usize], corpus: &Corpus, answers: &[Pair], recipe: Recipe) -> Self {
         let (sample_limit, limit) = match recipe {
             Recipe::Default => (SAMPLE_TEXTS, MOST_GROUPED_TEXTS),
             Recipe::Kmeans => (MOST_GROUPED_TEXTS, MOST_GROUPED_TEXTS),
             Recipe::CcTop | Recipe::Supervised => (SAMPLE_TEXTS, usize::MAX),
         };
-        Self::within(corpus, answers, sample_limit, limit)
+        Self::within(landmarks, corpus, answers, sample_limit, limit)
     }
 
-    pub fn within(corpus: &Corpus, answers: &[Pair], sample_limit: usize, limit: usize) -> Self {
+    /// The `landmarks` do not count towards the `limit`.
+    pub fn within(
+        landmarks: &[usize],
+        corpus: &Corpus,
+        answers: &[Pair],
+        sample_limit: usize,
+        limit: usize,
+    ) -> Self {
         let in_hash_order = corpus.sample(usize::MAX);
         let mut texts = in_hash_order[..in_hash_order.len().min(sample_limit)].to_vec();
         let sampled = texts.len();
         let mut rows: HashMap<usize, usize> = texts.iter().copied().zip(0..).collect();
+        for &text in landmarks {
+            rows.entry(text).or_insert_with(|| {
+                texts.push(text);
+                texts.len() - 1
+            });
+        }
+        let limit = limit.saturating_add(texts.len() - sampled);
         let mut row = |text: usize| {
             if !rows.contains_key(&text) && texts.len() < limit {
                 rows.insert(text, texts.len());

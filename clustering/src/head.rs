@@ -5,7 +5,7 @@ use rand::SeedableRng;
 use rand::rngs::ChaCha8Rng;
 use rand::seq::SliceRandom;
 
-use crate::linalg::group_members;
+use crate::linalg::{argmax, dot_rows, group_members, map_dots, normalize_rows};
 use crate::prototypes::{SCALE, fit_prototypes};
 use crate::space::Lens;
 use crate::topics::Grouping;
@@ -29,6 +29,23 @@ pub struct LinearHead {
     pub topic_of_prototype: Vec<usize>,
     /// `softmax(scale · cosine)` is the confidence.
     pub scale: f32,
+}
+
+impl LinearHead {
+    /// The mean softmax of the texts' best prototypes. A linear map cannot learn texts by heart, so
+    /// this is close to the share of such texts that it gets right.
+    pub fn sureness(&self, vectors: ArrayView2<f32>) -> f32 {
+        let mut mapped = dot_rows(vectors, self.weight.view()) + &self.bias;
+        normalize_rows(&mut mapped);
+        let chances = map_dots(mapped.view(), self.prototypes.view(), |_, cosines| {
+            let best = cosines[argmax(cosines)];
+            let odds = cosines
+                .iter()
+                .map(|cosine| (self.scale * (cosine - best)).exp());
+            odds.sum::<f32>().recip()
+        });
+        chances.iter().sum::<f32>() / chances.len() as f32
+    }
 }
 
 /// Fits a head to the grouping, which already holds all that the evidence says.

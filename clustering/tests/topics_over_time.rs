@@ -58,7 +58,9 @@ fn an_unseen_topic_is_the_only_group_and_an_ordinary_day_has_hardly_any() {
         let corpus = with_new(&[30], seed);
         let groups = novel_groups(corpus.vectors.view(), &acquaintance(&corpus), None);
         let rows = groups[0].rows.iter();
-        let found = rows.filter(|&&row| corpus.topics[row] == OLD_TOPICS).count();
+        let found = rows
+            .filter(|&&row| corpus.topics[row] == OLD_TOPICS)
+            .count();
         assert!(found >= 27 && groups[0].rows.len() <= 36, "seed {seed}");
 
         let corpus = with_new(&[], seed);
@@ -92,12 +94,19 @@ fn the_first_questions_are_about_the_new_topics_and_their_answers_add_just_those
             answers.push(answer);
         }
         let is_new = |row: usize| corpus.topics[row] >= OLD_TOPICS;
-        assert!(answers[..10].iter().all(|one| is_new(one.a) || is_new(one.b)));
+        assert!(
+            answers[..10]
+                .iter()
+                .all(|one| is_new(one.a) || is_new(one.b))
+        );
 
         let next = update(&corpus, &answers);
         assert_eq!(next.split_from, [None, None], "seed {seed}");
         assert!(corpus.accuracy(&next.of_text) > 0.99, "seed {seed}");
-        assert!((0..next.of_text.len()).all(|row| is_new(row) || next.of_text[row] == corpus.topics[row]));
+        assert!(
+            (0..next.of_text.len())
+                .all(|row| is_new(row) || next.of_text[row] == corpus.topics[row])
+        );
     }
 }
 
@@ -106,10 +115,23 @@ fn one_wrong_answer_changes_no_topic_and_an_unanswered_group_stays_aside() {
     let corpus = with_new(&[40], 1);
     let (first, second) = (rows_of(&corpus, 1), rows_of(&corpus, 2));
     for (b, same) in [(second[0], true), (first[1], false)] {
-        let next = update(&corpus, &[Answer { a: first[0], b, same }]);
-        assert_eq!((next.successor, next.split_from), (Vec::from_iter(0..OLD_TOPICS), Vec::new()));
+        let next = update(
+            &corpus,
+            &[Answer {
+                a: first[0],
+                b,
+                same,
+            }],
+        );
+        assert_eq!(
+            (next.successor, next.split_from),
+            (Vec::from_iter(0..OLD_TOPICS), Vec::new())
+        );
         let new = rows_of(&corpus, OLD_TOPICS);
-        assert!(new.iter().all(|row| next.set_aside.contains(row) && next.weight[*row] == 0.0));
+        assert!(
+            new.iter()
+                .all(|row| next.set_aside.contains(row) && next.weight[*row] == 0.0)
+        );
     }
 }
 
@@ -128,14 +150,21 @@ fn a_pin_wins_its_text_and_few_others_however_tight_the_topics() {
         let predict = |prototypes: &Array2<f32>, topic_of_row: &[u32]| {
             let best = |cosines: ndarray::ArrayView1<f32>| {
                 let rows = 0..cosines.len();
-                topic_of_row[rows.max_by(|&a, &b| cosines[a].total_cmp(&cosines[b])).unwrap()]
+                topic_of_row[rows
+                    .max_by(|&a, &b| cosines[a].total_cmp(&cosines[b]))
+                    .unwrap()]
             };
             Vec::from_iter(vectors.dot(&prototypes.t()).outer_iter().map(best))
         };
         let before = predict(&prototypes, &topic_of_row);
         let wanted = Vec::from_iter(before[..3].iter().map(|topic| (topic + 1) % topics as u32));
         let corrected = vectors.select(Axis(0), &[0, 1, 2]);
-        pin(&mut prototypes, &mut topic_of_row, corrected.view(), &wanted);
+        pin(
+            &mut prototypes,
+            &mut topic_of_row,
+            corrected.view(),
+            &wanted,
+        );
         let after = predict(&prototypes, &topic_of_row);
         assert_eq!(after[..3], wanted);
         let moved = before.iter().zip(&after).filter(|(a, b)| a != b).count();

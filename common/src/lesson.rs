@@ -34,5 +34,7 @@ pub struct Findings {
     pub topic_of_prototype: Vec<usize>,
     pub label_of_topic: Vec<Option<usize>>,
     pub wrong_share: Option<f32>,
+    /// For an encoder that will be tuned: the mean confidence that a frozen model of these topics has.
+    pub sureness: Option<f32>,
     pub outcome: Option<Outcome>,
 }

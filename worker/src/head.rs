@@ -12,6 +12,7 @@ use crate::tensors::{Named, to_array, unit};
 /// A logit for one unit of cosine, unless a linear map has chosen its own.
 pub const COSINE_SCALE: f32 = 16.0;
 
+const TEMPERATURES: (f32, f32) = (0.25, 8.0);
 /// Bounds the logits that are held at once.
 const TEXTS_AT_ONCE: i64 = 4096;
 
@@ -143,6 +144,23 @@ impl Head {
         self.each(vectors, |logits| {
             best_row(logits.iter().copied().enumerate()).expect("a head has rows")
         })
+    }
+
+    /// The temperature at which the vectors' best rows have a mean softmax of `sureness`.
+    pub fn temperature(&self, vectors: &Tensor, sureness: f32) -> f32 {
+        let logits = self.logits(&vectors.slice(0, 0, TEXTS_AT_ONCE, 1), 0.0);
+        let (mut low, mut high) = TEMPERATURES;
+        for _ in 0..12 {
+            let middle = (low * high).sqrt();
+            let best = (&logits / f64::from(middle))
+                .softmax(1, None)
+                .amax(1, false);
+            match best.mean(None).double_value(&[]) > f64::from(sureness) {
+                true => low = middle,
+                false => high = middle,
+            }
+        }
+        low
     }
 
     fn each<T>(&self, vectors: &Tensor, read: impl Fn(ArrayView1<f32>) -> T) -> Vec<T> {

@@ -64,14 +64,13 @@ pub fn run(mut args: Args) -> Result<()> {
     material::announce(&corpus);
     let distinct = corpus.texts.len();
     let heritage = Heritage::read(&args.model, &model, &mut corpus)?;
-    let mut material = Material::choose(&corpus, &[], Recipe::Default);
+    let material = Material::beside(&heritage.landmarks(), &corpus, &[], Recipe::Default);
     if material.sampled < distinct {
         eprintln!(
             "Looking at a sample of {} texts. Pass fewer at a time to find smaller groups.",
             material.sampled
         );
     }
-    material.add(heritage.landmarks());
 
     // Unlike the model's linear map, the encoder has kept the differences that no answer was about.
     let encoder = Encoder {

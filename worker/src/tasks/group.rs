@@ -41,19 +41,20 @@ impl Workshop {
             }
             None => (first_topics(vectors, &lesson, grouping)?, None),
         };
-        let linear = (grouping.method == GroupingMethod::Frozen)
-            .then(|| topics::teach(vectors, &found, seed));
+        let linear = topics::teach(vectors, &found, seed);
         let mut findings = Findings {
             topic_of_text: found.of_text,
             weights: found.weight,
             topic_of_prototype: (0..found.count).collect(),
             label_of_topic: found.label_of_topic,
             wrong_share: (!lesson.answers.is_empty()).then_some(found.wrong_share),
+            sureness: None,
             outcome,
         };
-        let Some(linear) = linear else {
+        if grouping.method == GroupingMethod::ForTuning {
+            findings.sureness = Some(linear.sureness(vectors));
             return self.grouped(&findings, centres(vectors, &findings).view(), COSINE_SCALE);
-        };
+        }
         findings.topic_of_prototype = linear.topic_of_prototype;
         let dense = Dense {
             weight: from_array(linear.weight.view()),

@@ -153,8 +153,13 @@ impl<'a> Interview<'a> {
         let current = match self.round.take().filter(|(_, end)| answered < *end) {
             Some(current) => current,
             None => {
-                let material = Material::choose(self.corpus, &self.answers, Recipe::Default);
-                let space = self.space_of(material, usize::MAX, true)?;
+                let material = Material::beside(
+                    &self.landmarks(usize::MAX),
+                    self.corpus,
+                    &self.answers,
+                    Recipe::Default,
+                );
+                let space = self.space_of(material, true)?;
                 (self.round(space.vectors, space.rows), space.ends_at)
             }
         };
@@ -218,8 +223,14 @@ impl<'a> Interview<'a> {
 
     /// The first `sample` texts, and answered ones up to `limit` in all.
     pub fn space(&mut self, sample: usize, limit: usize, may_tune: bool) -> Result<Space> {
-        let material = Material::within(self.corpus, &self.answers, sample, limit);
-        self.space_of(material, sample, may_tune)
+        let material = Material::within(
+            &self.landmarks(sample),
+            self.corpus,
+            &self.answers,
+            sample,
+            limit,
+        );
+        self.space_of(material, may_tune)
     }
 
     /// Stops the workers until they are next needed.
@@ -227,19 +238,13 @@ impl<'a> Interview<'a> {
         self.session = None;
     }
 
-    /// Up to `landmarks` of the model's own texts join the material.
-    fn space_of(
-        &mut self,
-        mut material: Material,
-        landmarks: usize,
-        may_tune: bool,
-    ) -> Result<Space> {
-        material.add(
-            self.heritage
-                .iter()
-                .flat_map(Heritage::landmarks)
-                .take(landmarks),
-        );
+    /// Up to `count` of the model's own texts.
+    fn landmarks(&self, count: usize) -> Vec<usize> {
+        let landmarks = self.heritage.iter().flat_map(Heritage::landmarks);
+        landmarks.take(count).collect()
+    }
+
+    fn space_of(&mut self, material: Material, may_tune: bool) -> Result<Space> {
         let gpus = self.session()?.device.gpus;
         let tunes = self.args.tune || (gpus > 0 && !self.args.frozen);
         let tuned_on = if may_tune { self.answers.len() } else { 0 };

@@ -124,7 +124,7 @@ pub fn run(mut args: Args) -> Result<()> {
     drop((corpus, answers, material, heritage));
 
     if !forgotten.is_empty() {
-        let removed = purge(&args.hardware, &forgotten)?;
+        let removed = Session::start(&args.hardware)?.forget(&forgotten)?;
         eprintln!(
             "Removed {removed} files with forgotten texts from the cache. `{}` and your own files still hold them.",
             args.model.display()
@@ -157,10 +157,6 @@ fn read_texts(source: &mut Source, model: &Model) -> Result<Corpus> {
     }
     source.columns.label = label;
     Ok(corpus)
-}
-
-fn purge(_: &Hardware, _: &[String]) -> Result<u64> {
-    anyhow::bail!("the store cannot remove texts yet")
 }
 
 fn ids_to_forget(values: &[String]) -> Result<Vec<String>> {

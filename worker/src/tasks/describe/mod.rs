@@ -12,7 +12,7 @@ use cctop_common::model::{
     self, Calibration, FORMAT_VERSION, HEAD_FILE, HeadKind, Model, Origin, SAMPLE_FILE,
     TOPICS_FILE, Topic,
 };
-use cctop_common::options::{Learning, Recipe};
+use cctop_common::options::Recipe;
 use cctop_common::task::{Description, Output};
 use tch::Tensor;
 
@@ -25,8 +25,6 @@ const UNKNOWN_SHARE: f64 = 0.01;
 /// A text that fits worse than all but this share of them has these odds of belonging to no topic.
 const POOR_FIT_SHARE: f64 = 0.05;
 const POOR_FIT_ODDS: f32 = 0.3;
-/// A tuned encoder has seen the training texts, and is too sure of others.
-const TUNED_TEMPERATURE: f32 = 1.0;
 
 /// The texts that a model is described by.
 struct Texts {
@@ -135,7 +133,12 @@ impl Workshop {
             format_version: FORMAT_VERSION,
             id: description.id,
             topics,
-            head: calibrated(kind, topic_of_row, fits, learning),
+            head: calibrated(
+                kind,
+                topic_of_row,
+                fits,
+                texts.temperature(&head, findings.sureness),
+            ),
             columns: description.job.columns.clone(),
             origin: origin(description, lesson, findings.wrong_share),
             former_topics: Vec::new(),
@@ -152,6 +155,11 @@ impl Workshop {
 }
 
 impl Texts {
+    /// A tuned encoder has learnt these texts by heart, so it is made as sure as a frozen one would be.
+    fn temperature(&self, head: &Head, sureness: Option<f32>) -> f32 {
+        sureness.map_or(1.0, |sureness| head.temperature(&self.vectors, sureness))
+    }
+
     /// How many of the input's rows each text stands for: none, outside the sample.
     fn sample_weights(&self) -> Vec<f64> {
         let repeats = || self.lesson.repeats.iter().map(|&count| f64::from(count));
@@ -167,13 +175,12 @@ fn calibrated(
     kind: HeadKind,
     topic_of_row: Vec<u32>,
     mut fits: Vec<f32>,
-    learning: &Learning,
+    temperature: f32,
 ) -> model::Head {
     fits.sort_by(f32::total_cmp);
     let percentile = |rank: usize| fits[(fits.len() * rank / 100).min(fits.len() - 1)];
-    let is_tuned = kind == HeadKind::Prototypes && learning.tunes_encoder();
     let mut calibration = Calibration {
-        temperature: if is_tuned { TUNED_TEMPERATURE } else { 1.0 },
+        temperature,
         no_topic_logit: 0.0,
         fits: (0..=100).map(percentile).collect(),
     };

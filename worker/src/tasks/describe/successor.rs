@@ -41,6 +41,7 @@ impl Workshop {
             topic_of_label: labelled_topics(&parent, lesson, sequel).collect(),
             ..Outcome::default()
         };
+        let sureness = findings.as_ref().and_then(|findings| findings.sureness);
         if let Some(findings) = findings {
             (outcome, wrong_share) = (findings.outcome.unwrap_or_default(), findings.wrong_share);
             let ids = findings.topic_of_prototype.iter();
@@ -58,7 +59,12 @@ impl Workshop {
             let fits = best
                 .filter(|(text, _)| admits(*text))
                 .map(|(_, (_, fit))| fit);
-            model.head = calibrated(kind, model.head.topic_of_row, fits.collect(), &job.learning);
+            model.head = calibrated(
+                kind,
+                model.head.topic_of_row,
+                fits.collect(),
+                texts.temperature(&head, sureness),
+            );
         }
         if kind == HeadKind::Prototypes {
             pin_corrections(&mut head, &mut model, texts, &outcome);

@@ -193,7 +193,9 @@ def test_a_forgotten_text_leaves_the_model_and_the_cache_for_good(tiny: Path, cc
     gone = [ROWS[0], next(row for row in ROWS if row["text"] == example)]
     assert all(row["text"].encode() in contents(cctop.cache) for row in gone)
     cctop("update", "first", "--forget", ",".join(row["id"] for row in gone), "-o", "second")
-    cctop("update", "second", TICKETS, "--pairs", pairs, "--pairs", write_rows("b.csv", answers(ROWS, 50)), "-o", "third")
+    cctop(
+        "update", "second", TICKETS, "--pairs", pairs, "--pairs", write_rows("b.csv", answers(ROWS, 50)), "-o", "third"
+    )
     for folder in ("second", "third", cctop.cache):
         assert not any(row["text"].encode() in contents(folder) for row in gone)
     assert ROWS[-1]["text"].encode() in contents("third")

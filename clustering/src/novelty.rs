@@ -10,13 +10,15 @@ use ndarray::{ArrayView2, Axis};
 
 use crate::linalg::{greatest, group_centres, map_dots, nearest, normalize_rows};
 
-const WIDEST_BALL: usize = 128;
+const WIDEST_BALL: usize = 96;
 /// Beyond this many new texts, only an even share of them is the centre of a ball.
 const MOST_CENTRES: usize = 8000;
 /// What the best ball must score beyond the logarithm of the number of balls, which chance reaches.
 const MARGIN: f32 = 1.5;
 /// How many texts the share of new ones in the whole pool is worth, beside that in one topic.
 const POOL_WEIGHT: f32 = 40.0;
+/// A ball's core ends where known texts are this share as common as in the whole pool.
+const CORE_KNOWN: f32 = 0.4;
 /// A ball belongs to a better group that holds this share of it.
 const OVERLAP: f32 = 0.3;
 
@@ -62,14 +64,18 @@ pub fn novel_groups(
     let centres: Vec<usize> = new.into_iter().step_by(stride).collect();
     let grow = |place: usize, cosines: &[f32]| {
         let centre = centres[place];
-        let mut ball = greatest(cosines, WIDEST_BALL + 1);
-        ball.retain(|&row| row != centre);
-        let (size, score) = strata.best_ball(centre, &ball, is_new);
-        (score >= least_score).then(|| {
-            ball.truncate(size);
-            ball.retain(|&row| is_new(row));
-            ball.push(centre);
-            (ball, score)
+        let mut near = greatest(cosines, WIDEST_BALL + 1);
+        near.retain(|&row| row != centre);
+        let near = seen_from_within(pool.view(), centre, &near);
+        let (size, score) = strata.best_ball(centre, &near, is_new);
+        let new_among = |size: usize| {
+            let new = near[..size].iter().copied().filter(|&row| is_new(row));
+            std::iter::once(centre).chain(new).collect()
+        };
+        (score >= least_score).then(|| Ball {
+            rows: new_among(size),
+            core: new_among(strata.core(&near[..size], is_new)),
+            score,
         })
     };
     let balls = map_dots(pool.select(Axis(0), &centres).view(), pool.view(), grow);
@@ -81,6 +87,27 @@ pub fn novel_groups(
             score,
         })
         .collect()
+}
+
+/// The new texts around one, which is the first.
+struct Ball {
+    rows: Vec<usize>,
+    /// Those that have hardly any known text among them.
+    core: Vec<usize>,
+    score: f32,
+}
+
+/// The rows `near` the centre, by their cosine to it once their own mean is taken off. What they all
+/// share then no longer hides how a new topic differs from a close old one.
+fn seen_from_within(pool: ArrayView2<f32>, centre: usize, near: &[usize]) -> Vec<usize> {
+    let mut local = pool.select(Axis(0), near);
+    let mean = local.mean_axis(Axis(0)).expect("a known text is near");
+    local -= &mean;
+    normalize_rows(&mut local);
+    let cosines = local.dot(&(&pool.row(centre) - &mean));
+    let mut order: Vec<usize> = (0..near.len()).collect();
+    order.sort_by(|&a, &b| cosines[b].total_cmp(&cosines[a]));
+    order.into_iter().map(|place| near[place]).collect()
 }
 
 /// The texts by their nearest topic. A topic may have grown, or be remembered by few texts, and
@@ -128,6 +155,19 @@ impl Strata {
         }
     }
 
+    /// How many of a ball's rows, which come nearest first, make its core.
+    fn core(&self, ball: &[usize], is_new: impl Fn(usize) -> bool) -> usize {
+        let allowance = CORE_KNOWN * (1.0 - self.new_share);
+        let (mut balance, mut best) = (0.0, (ball.len(), 0.0));
+        for (size, &row) in (1..).zip(ball) {
+            balance += allowance - f32::from(!is_new(row));
+            if balance > best.1 {
+                best = (size, balance);
+            }
+        }
+        best.0
+    }
+
     /// How many of the `neighbours`, which come nearest first, make the best ball, and its score.
     fn best_ball(
         &self,
@@ -166,29 +206,38 @@ fn excess(hits: f32, trials: f32, chance: f32) -> f32 {
 }
 
 /// Overlapping balls as groups, each with the score of its best.
-fn join(mut balls: Vec<(Vec<usize>, f32)>, rows: usize) -> Vec<(Vec<usize>, f32)> {
-    balls.sort_by(|a, b| b.1.total_cmp(&a.1));
-    let mut group_of: Vec<Option<usize>> = vec![None; rows];
+fn join(mut balls: Vec<Ball>, rows: usize) -> Vec<(Vec<usize>, f32)> {
+    balls.sort_by(|a, b| b.score.total_cmp(&a.score));
+    // The group whose balls cover each row, and whether the row is a member of any.
+    let mut covered: Vec<Option<usize>> = vec![None; rows];
+    let mut is_member = vec![false; rows];
     let mut groups: Vec<(Vec<usize>, f32)> = Vec::new();
-    for (ball, score) in balls {
-        let taken = || ball.iter().filter_map(|&row| group_of[row]);
+    for ball in balls {
+        let overlaps = |part: usize, whole: &[usize]| part as f32 >= OVERLAP * whole.len() as f32;
+        let taken = || ball.rows.iter().filter_map(|&row| covered[row]);
         let (group, joining) = match commonest(taken()) {
             // Only its centre joins, or a group would creep outwards from ball to ball.
-            Some(group) if taken().count() as f32 >= OVERLAP * ball.len() as f32 => {
-                (group, &ball[ball.len() - 1..])
+            Some(group) if overlaps(taken().count(), &ball.rows) => {
+                let members = ball.core.iter().filter(|&&row| is_member[row]).count();
+                let joins = overlaps(members, &ball.core) && 2 * ball.core.len() > ball.rows.len();
+                (group, &ball.core[..usize::from(joins)])
             }
             _ => {
-                groups.push((Vec::new(), score));
-                (groups.len() - 1, &ball[..])
+                for &row in &ball.rows {
+                    covered[row].get_or_insert(groups.len());
+                }
+                groups.push((Vec::new(), ball.score));
+                (groups.len() - 1, &ball.core[..])
             }
         };
         for &row in joining {
-            if group_of[row].is_none() {
-                group_of[row] = Some(group);
+            covered[row].get_or_insert(group);
+            if !std::mem::replace(&mut is_member[row], true) {
                 groups[group].0.push(row);
             }
         }
     }
+    groups.retain(|(members, _)| !members.is_empty());
     groups
 }
 

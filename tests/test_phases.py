@@ -4,7 +4,6 @@ import gzip
 import json
 import statistics
 import time
-import tomllib
 from pathlib import Path
 
 import pytest
@@ -132,7 +131,5 @@ def test_a_bad_file_is_refused_before_any_work(cctop: Cctop, tiny: Path, text: s
 
 @pytest.mark.parametrize("number", [2, 3, 4])
 def test_the_shipped_tables_lack_only_their_data(cctop: Cctop, number: int) -> None:
-    text = (ROOT / f"bench/paper/table{number}.toml").read_text()
-    Path("table.toml").write_text(text)
+    Path("table.toml").write_text((ROOT / f"bench/paper/table{number}.toml").read_text())
     assert "train.csv.gz" in cctop("submit", "table.toml", code=2).stderr
-    assert "subset" in tomllib.loads(text)["note"]

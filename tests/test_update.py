@@ -145,7 +145,7 @@ def test_edits_and_corrections_hold_through_updates_and_can_be_undone(cctop: Cct
         assert (topics["billing"], topics["returns"]) == (ids["billing"], ids["delivery"])
         assert str(ids["app"]) not in {row[key] for row in found.values() for key in ("topic_id", "second_topic_id")}
         assert sum(found[row["id"]]["unknown"] == "true" for row in ROWS if row["label"] == "app") >= 15
-    assert gzip.open("moved/answers.jsonl.gz").read() == gzip.open("later/answers.jsonl.gz").read()
+    assert Path("moved/answers.jsonl.gz").read_bytes() == Path("later/answers.jsonl.gz").read_bytes()
     former = cctop.json("topics", "list", "later")["former_topics"]
     assert {topic["id"]: topic["resolves_to"] for topic in former} == {
         ids["app"]: None,

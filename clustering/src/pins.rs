@@ -4,7 +4,7 @@ use ndarray::{Array1, Array2, ArrayView1, ArrayView2};
 use rand::prelude::*;
 use rand::rngs::ChaCha8Rng;
 
-use crate::linalg::normalize;
+use crate::linalg::{inverse, normalize, scatter};
 
 /// By how much of a cosine a pin wins, where there is room for that.
 const LEAD: f32 = 0.1;
@@ -15,17 +15,18 @@ const SAFE_LEAD: f32 = 0.005;
 /// A pin can take a text that was right before it came.
 const PASSES: usize = 4;
 
-/// Adds rows to the unit `prototypes` until each of the unit `texts` has its topic in `wanted`.
+/// Adds rows to the unit `prototypes` until each corrected one of the unit `texts` has its topic.
 pub fn pin(
     prototypes: &mut Array2<f32>,
     topic_of_row: &mut Vec<u32>,
     texts: ArrayView2<f32>,
-    wanted: &[u32],
+    corrections: &[(usize, u32)],
 ) {
-    let mut rng = ChaCha8Rng::seed_from_u64(0);
+    let idle = idle_direction(texts);
     for _ in 0..PASSES {
         let before = topic_of_row.len();
-        for (text, &topic) in texts.outer_iter().zip(wanted) {
+        for &(text, topic) in corrections {
+            let text = texts.row(text);
             let cosines = prototypes.dot(&text);
             let best = |own: bool| {
                 (0..cosines.len())
@@ -35,7 +36,7 @@ pub fn pin(
             let Some(rival) = best(false) else { continue };
             let lead = best(true).map_or(-2.0, |own| cosines[own] - cosines[rival]);
             if lead <= SAFE_LEAD.min(0.25 * (1.0 - cosines[rival])) {
-                let row = beyond(text, prototypes.row(rival), &mut rng);
+                let row = beyond(text, prototypes.row(rival), idle.clone());
                 prototypes.push_row(row.view()).expect("one width");
                 topic_of_row.push(topic);
             }
@@ -46,16 +47,30 @@ pub fn pin(
     }
 }
 
+/// The direction that the texts use least, by inverse iteration.
+fn idle_direction(texts: ArrayView2<f32>) -> Array1<f32> {
+    let mut moments = scatter(texts) / texts.nrows() as f32;
+    let ridge = 0.01 / texts.ncols() as f32;
+    moments.diag_mut().mapv_inplace(|moment| moment + ridge);
+    let precision = inverse(moments.view());
+    let mut rng = ChaCha8Rng::seed_from_u64(0);
+    let mut idle = Array1::from_shape_simple_fn(texts.ncols(), || rng.random_range(-1.0..1.0f32));
+    for _ in 0..8 {
+        idle = precision.dot(&idle);
+        normalize(idle.view_mut());
+    }
+    idle
+}
+
 /// A row on the far side of `text` from `rival`, so that the rival keeps the texts between them.
-fn beyond(text: ArrayView1<f32>, rival: ArrayView1<f32>, rng: &mut ChaCha8Rng) -> Array1<f32> {
+fn beyond(text: ArrayView1<f32>, rival: ArrayView1<f32>, mut idle: Array1<f32>) -> Array1<f32> {
     let cosine = text.dot(&rival).clamp(-1.0, 1.0);
     let angle = cosine.acos();
     let needed = (cosine + LEAD).min((CLOSER * angle).cos());
     let mut away = &text - &(&rival * cosine);
     normalize(away.view_mut());
-    // Past a right angle it would point at other topics. A random direction, which no text has, takes up the slack.
+    // Past a right angle it would point at other topics. The `idle` direction takes up the slack.
     let turn = (angle + needed.acos()).min(std::f32::consts::FRAC_PI_2);
-    let mut idle = Array1::from_shape_simple_fn(text.len(), || rng.random_range(-1.0..1.0f32));
     for axis in [rival, away.view()] {
         let overlap = idle.dot(&axis);
         idle.scaled_add(-overlap, &axis);

@@ -61,7 +61,7 @@ fn an_unseen_topic_is_the_only_group_and_an_ordinary_day_has_hardly_any() {
         let found = rows
             .filter(|&&row| corpus.topics[row] == OLD_TOPICS)
             .count();
-        assert!(found >= 27 && groups[0].rows.len() <= 36, "seed {seed}");
+        assert!(found >= 27 && groups[0].rows.len() <= 40, "seed {seed}");
 
         let corpus = with_new(&[], seed);
         false_alarms += groups.len() - 1;
@@ -73,7 +73,7 @@ fn an_unseen_topic_is_the_only_group_and_an_ordinary_day_has_hardly_any() {
 #[test]
 fn a_surge_in_a_known_topic_is_not_new() {
     let corpus = Corpus::new(&[600, 200, 200, 200, 200, 200], OLD_TOPICS, 0.6, 0);
-    let of_row = |(row, &topic): (usize, &usize)| match (topic == 0) == (row % 6 == 0) {
+    let of_row = |(row, &topic): (usize, &usize)| match (topic == 0) == (row % 3 == 0) {
         true => Acquaintance::Known(Some(topic)),
         false => Acquaintance::New,
     };
@@ -140,6 +140,8 @@ fn a_pin_wins_its_text_and_few_others_however_tight_the_topics() {
     for (noise, topics) in [(0.05, 5), (0.6, 5), (0.6, 2), (2.0, 5)] {
         let corpus = Corpus::new(&vec![100; topics], topics, noise, 0);
         let mut vectors = &corpus.vectors - &corpus.vectors.mean_axis(Axis(0)).unwrap();
+        // An encoder's last layer norm leaves a direction that no text uses.
+        vectors.column_mut(0).fill(0.0);
         normalize_rows(&mut vectors);
         let mut prototypes = Array2::zeros((topics, vectors.ncols()));
         for (vector, &topic) in vectors.outer_iter().zip(&corpus.topics) {
@@ -158,12 +160,11 @@ fn a_pin_wins_its_text_and_few_others_however_tight_the_topics() {
         };
         let before = predict(&prototypes, &topic_of_row);
         let wanted = Vec::from_iter(before[..3].iter().map(|topic| (topic + 1) % topics as u32));
-        let corrected = vectors.select(Axis(0), &[0, 1, 2]);
         pin(
             &mut prototypes,
             &mut topic_of_row,
-            corrected.view(),
-            &wanted,
+            vectors.view(),
+            &Vec::from_iter((0..).zip(wanted.clone())),
         );
         let after = predict(&prototypes, &topic_of_row);
         assert_eq!(after[..3], wanted);

@@ -11,7 +11,7 @@ use cctop_common::model::{
 };
 use cctop_common::succession::{Lineage, Outcome, Sequel, Verdict};
 use cctop_common::task::Description;
-use ndarray::{Axis, s};
+use ndarray::s;
 
 use super::super::succeed::{labelled_topics, sequel};
 use super::{Draft, Sitters, Texts, Workshop, calibrated, origin};
@@ -153,9 +153,9 @@ fn follow(model: &mut Model, outcome: &Outcome, lesson: &Lesson, sequel: &Sequel
 
 /// Replaces the head's pinned rows by those that the corrections now need.
 fn pin_corrections(head: &mut Head, model: &mut Model, texts: &Texts, outcome: &Outcome) {
-    let (corrected, wanted): (Vec<usize>, Vec<u32>) = (texts.lesson.labels.iter().enumerate())
+    let corrected: Vec<(usize, u32)> = (texts.lesson.labels.iter().enumerate())
         .filter_map(|(text, &label)| Some((text, outcome.topic_of_label[label?]?)))
-        .unzip();
+        .collect();
     let rows = &mut model.head.topic_of_row;
     if corrected.is_empty() && model.head.pinned_rows == 0 {
         return;
@@ -165,8 +165,8 @@ fn pin_corrections(head: &mut Head, model: &mut Model, texts: &Texts, outcome: &
     let mut prototypes = to_array(&unit(&head.tensors[0]))
         .slice(s![..learnt, ..])
         .to_owned();
-    let vectors = to_array(&unit(&texts.vectors)).select(Axis(0), &corrected);
-    pin(&mut prototypes, rows, vectors.view(), &wanted);
+    let vectors = to_array(&unit(&texts.vectors));
+    pin(&mut prototypes, rows, vectors.view(), &corrected);
     model.head.pinned_rows = rows.len() - learnt;
     head.tensors[0] = from_array(prototypes.view());
 }

@@ -10,6 +10,8 @@ use crate::evidence::Evidence;
 pub(crate) const MAX_ANCHORS: usize = 2_000;
 /// So few answered rows are anchors, however they were picked.
 const FEW_ROWS: usize = 200;
+/// Fewer "different" answers say too little about how their pairs were drawn.
+const ENOUGH_DIFFERENT: usize = 50;
 
 /// The anchors, in ascending order.
 pub(crate) fn anchor_rows(vectors: ArrayView2<f32>, evidence: &Evidence) -> Vec<usize> {
@@ -61,11 +63,16 @@ fn look_random(vectors: ArrayView2<f32>, evidence: &Evidence, answered_rows: usi
         .collect();
     usual.sort_by(f32::total_cmp);
     let top_tenth = usual[usual.len() * 9 / 10];
-    let close = evidence
-        .comparisons()
-        .filter(|answer| cosine(answer.a, answer.b) > top_tenth)
-        .count();
+    let close = || {
+        evidence
+            .comparisons()
+            .filter(|answer| cosine(answer.a, answer.b) > top_tenth)
+    };
+    // Random pairs that were balanced to be half "same" are often close, but their "different" ones are not.
+    let different = evidence.comparisons().filter(|answer| !answer.same).count();
+    let are_balanced = different >= ENOUGH_DIFFERENT
+        && 6 * close().filter(|answer| !answer.same).count() < different;
     // Random pairs within a small part of the corpus also return to the same rows, but too many of them.
     let returns = (answered_rows as f64) < 0.75 * by_chance && answered_rows <= MAX_ANCHORS;
-    !returns && 3 * close < answers
+    !returns && (3 * close().count() < answers || are_balanced)
 }

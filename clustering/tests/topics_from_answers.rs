@@ -279,3 +279,14 @@ proptest! {
         prop_assert_eq!(asked.len(), rows * rows.saturating_sub(1) / 2);
     }
 }
+
+#[test]
+fn random_pairs_of_which_half_are_same_recover_the_topics() {
+    let mut corpus = Corpus::new(&[90; 10], 10, 0.5, 3);
+    let (same, different): (Vec<_>, Vec<_>) = corpus
+        .random_answers(4000, 0.0)
+        .into_iter()
+        .partition(|answer| answer.same);
+    let answers = [&same[..250], &different[..250]].concat();
+    assert_recovered(&corpus, &grouped(&corpus, &answers, None), 10);
+}

@@ -1,6 +1,6 @@
 //! Picks the judged rows that get a piece each. The rest count through the piece they fall in.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashSet};
 
 use ndarray::ArrayView2;
 
@@ -22,7 +22,7 @@ pub(crate) fn anchor_rows(vectors: ArrayView2<f32>, evidence: &Evidence) -> Vec<
     let mut anchors: Vec<usize> = ends
         .filter(|&row| !std::mem::replace(&mut taken[row], true))
         .collect();
-    if anchors.len() > FEW_ROWS && look_random(vectors, evidence, anchors.len()) {
+    if draw(vectors, evidence) == Draw::Random {
         anchors.clear();
     }
 
@@ -52,27 +52,47 @@ pub(crate) fn anchor_rows(vectors: ArrayView2<f32>, evidence: &Evidence) -> Vec<
     anchors
 }
 
-/// Chosen questions return to the same rows, or compare close ones. Random pairs do neither, and
-/// their rows are too untypical and too seldom asked about to speak for others.
-fn look_random(vectors: ArrayView2<f32>, evidence: &Evidence, answered_rows: usize) -> bool {
+/// How the answered pairs seem to have been picked.
+#[derive(PartialEq)]
+pub(crate) enum Draw {
+    /// They return to the same rows, or compare close ones.
+    Chosen,
+    /// Their rows are too untypical and too seldom asked about to speak for others.
+    Random,
+    /// At random but with a surplus of "same", so many are close and the "different" ones are not.
+    Balanced,
+}
+
+pub(crate) fn draw(vectors: ArrayView2<f32>, evidence: &Evidence) -> Draw {
     let (rows, answers) = (vectors.nrows(), evidence.comparisons().count());
+    let answered_rows = evidence
+        .comparisons()
+        .flat_map(|answer| [answer.a, answer.b])
+        .collect::<HashSet<_>>()
+        .len();
     let by_chance = rows as f64 * (1.0 - (-2.0 * answers as f64 / rows as f64).exp());
+    // Random pairs within a small part of the corpus also return to the same rows, but too many of them.
+    let returns = (answered_rows as f64) < 0.75 * by_chance && answered_rows <= MAX_ANCHORS;
+    if returns || answered_rows <= FEW_ROWS {
+        return Draw::Chosen;
+    }
     let cosine = |a: usize, b: usize| vectors.row(a).dot(&vectors.row(b));
     let mut usual: Vec<f32> = (0..rows.min(2000))
         .map(|a| cosine(a, (a + rows / 2) % rows))
         .collect();
     usual.sort_by(f32::total_cmp);
     let top_tenth = usual[usual.len() * 9 / 10];
-    let close = || {
-        evidence
-            .comparisons()
-            .filter(|answer| cosine(answer.a, answer.b) > top_tenth)
-    };
-    // Random pairs that were balanced to be half "same" are often close, but their "different" ones are not.
+    let close: Vec<_> = evidence
+        .comparisons()
+        .filter(|answer| cosine(answer.a, answer.b) > top_tenth)
+        .collect();
     let different = evidence.comparisons().filter(|answer| !answer.same).count();
-    let are_balanced = different >= ENOUGH_DIFFERENT
-        && 6 * close().filter(|answer| !answer.same).count() < different;
-    // Random pairs within a small part of the corpus also return to the same rows, but too many of them.
-    let returns = (answered_rows as f64) < 0.75 * by_chance && answered_rows <= MAX_ANCHORS;
-    !returns && (3 * close().count() < answers || are_balanced)
+    let close_and_different = close.iter().filter(|answer| !answer.same).count();
+    if 3 * close.len() < answers {
+        Draw::Random
+    } else if different >= ENOUGH_DIFFERENT && 6 * close_and_different < different {
+        Draw::Balanced
+    } else {
+        Draw::Chosen
+    }
 }

@@ -5,6 +5,7 @@ use rand::SeedableRng;
 use rand::rngs::ChaCha8Rng;
 use rand::seq::SliceRandom;
 
+use crate::anchors::{Draw, draw};
 use crate::beliefs::{Belief, heed_answers, heed_labels};
 use crate::calibration::{USUAL_SLIP, fit_prior};
 use crate::evidence::Evidence;
@@ -159,7 +160,10 @@ impl Survey {
         self.slip = testimony.slip(&confirmed).unwrap_or(self.slip);
         past::tie(&mut confirmed, &standings);
         testimony.apply(&mut confirmed, self.slip);
-        self.prior = fit_prior(&confirmed, &testimony.label_of_piece);
+        // In a balanced set a text's "same" partner is seldom its neighbour, which would teach that nearness means nothing.
+        if draw(vectors, evidence) != Draw::Balanced {
+            self.prior = fit_prior(&confirmed, &testimony.label_of_piece);
+        }
         confirmed.prior = self.prior;
         Draft {
             pieces,

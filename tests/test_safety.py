@@ -66,8 +66,8 @@ def test_a_cached_encoder_needs_no_network(cctop: Cctop, frozen_model: Path, req
 
 def test_a_model_from_a_newer_format_is_refused(cctop: Cctop) -> None:
     Path("model").mkdir()
-    Path("model/topics.json").write_text(json.dumps({"format_version": 2}))
-    assert "format version 2" in cctop("predict", "model", TICKETS, code=2).stderr
+    Path("model/topics.json").write_text(json.dumps({"format_version": 99}))
+    assert "format version 99" in cctop("predict", "model", TICKETS, code=2).stderr
 
 
 def test_a_finished_command_succeeds_again_and_another_needs_force(cctop: Cctop, tiny: Path) -> None:

@@ -201,16 +201,27 @@ def test_a_forgotten_text_leaves_the_model_and_the_cache_for_good(tiny: Path, cc
     assert ROWS[-1]["text"].encode() in contents("third")
 
 
-@pytest.mark.parametrize("recipe", [(), ("--recipe", "cc-top", "--head-size", 8)])
-def test_a_tuned_model_goes_on_from_its_own_weights(cctop: Cctop, tiny: Path, recipe: tuple[Any, ...]) -> None:
+def tune_and_update(cctop: Cctop, tiny: Path, recipe: tuple[Any, ...], *flags: object) -> list[dict[str, Row]]:
+    """The predictions before and after."""
     schedule = ("--epochs", 12, "--batch", 32, "--learning-rate", 2e-3)
     first = (write_rows("old.csv", OLD), "--pairs", write_rows("old-pairs.csv", answers(OLD, 5)))
     cctop("train", *first, "--encoder", tiny, *recipe, *schedule, "-o", "first")
-    cctop("update", "first", TICKETS, "--pairs", write_rows("pairs.csv", answers(ROWS, 7)), "-o", "second")
-    before, after = main_topics(predicted(cctop, "first")), main_topics(predicted(cctop, "second"))
-    assert sum(before[label] == after[label] for label in before if label != "returns") >= (3 if recipe else 4)
-    assert recipe or after["returns"] not in before.values()
+    cctop("update", "first", TICKETS, "--pairs", write_rows("pairs.csv", answers(ROWS, 7)), "-o", "second", *flags)
     assert Path("first/model.safetensors").read_bytes() != Path("second/model.safetensors").read_bytes()
+    return [predicted(cctop, "first"), predicted(cctop, "second")]
+
+
+def test_a_tuned_model_keeps_its_ids_and_finds_the_new_topic(cctop: Cctop, tiny: Path) -> None:
+    before, after = map(main_topics, tune_and_update(cctop, tiny, ()))
+    assert all(before[label] == after[label] for label in before if label != "returns")
+    assert after["returns"] not in before.values()
+
+
+def test_the_papers_model_goes_on_from_its_own_weights_and_head(cctop: Cctop, tiny: Path) -> None:
+    # At so low a rate the texts stay where they were, unless the encoder or the head starts afresh.
+    before, after = tune_and_update(cctop, tiny, ("--recipe", "cc-top", "--head-size", 8), "--learning-rate", 1e-6)
+    assert len({row["topic_id"] for row in before.values()}) > 2
+    assert sum(before[text]["topic_id"] == after[text]["topic_id"] for text in before) >= 90
 
 
 def test_a_model_of_format_version_1_is_edited_and_updated(cctop: Cctop) -> None:

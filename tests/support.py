@@ -47,7 +47,7 @@ class Cctop:
         self.environment = os.environ | {"CCTOP_CACHE": str(cache)} | variables
 
     def start(self, *args: object) -> subprocess.Popen[str]:
-        pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
+        pipes: dict[str, Any] = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
         return subprocess.Popen([BINARY, *map(str, args)], env=self.environment, text=True, **pipes)
 
     def __call__(self, *args: object, code: int = 0) -> subprocess.CompletedProcess[str]:
@@ -57,7 +57,7 @@ class Cctop:
         return done
 
     def json(self, *args: object) -> dict[str, Any]:
-        return json.loads(self(*args, "--json").stdout)
+        return dict(json.loads(self(*args, "--json").stdout))
 
     def committed(self, kind: str) -> list[Path]:
         """The records of finished tasks in the store."""

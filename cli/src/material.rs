@@ -7,6 +7,7 @@ use anyhow::Result;
 use cctop_clustering::linalg::normalize_rows;
 use cctop_common::arrays;
 use cctop_common::digest::json;
+use cctop_common::error::excerpt;
 use cctop_common::job::{Files, TrainJob};
 use cctop_common::lesson::Lesson;
 use cctop_common::model::{ANSWERS_FILE, Encoder, LABELS_FILE, record};
@@ -42,7 +43,13 @@ pub fn read_answers<'a>(
             pairs.idle_rows
         );
     }
-    Ok(pairs.answers())
+    Ok(pairs.answers_with_doubts(|old, new| {
+        let [a, b, first, second] = [&corpus.texts[new.a].id, &corpus.texts[new.b].id, &old.at, &new.at]
+            .map(|cell| excerpt(cell, 40));
+        eprintln!(
+            "warning: the pair `{a}`, `{b}` has answers at `{first}` and at `{second}`, whose order is unclear, so the later row counts. Write `at` as 2026-03-31 14:05."
+        );
+    }))
 }
 
 pub fn announce(corpus: &Corpus) {

@@ -1,6 +1,7 @@
 //! What the client, the coordinator and the workers agree on.
 
 pub mod arrays;
+pub mod dates;
 pub mod device;
 pub mod digest;
 pub mod error;

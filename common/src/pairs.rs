@@ -3,9 +3,8 @@
 use std::collections::{HashMap, HashSet};
 use std::path::Path;
 
-use jiff::{Timestamp, civil, tz::TimeZone};
-
 use crate::InputError;
+use crate::dates::{DateColumn, Order, Spelt};
 use crate::error::excerpt;
 use crate::table::{Cell, Column, Encoding, Row, Table};
 use crate::texts::{Corpus, Referent, Text, tidy};
@@ -97,13 +96,14 @@ impl Pair {
         (self.a.min(self.b), self.a.max(self.b))
     }
 
-    fn time(&self) -> Option<Timestamp> {
-        let as_utc = || {
-            TimeZone::UTC
-                .to_timestamp(self.at.parse::<civil::DateTime>().ok()?)
-                .ok()
-        };
-        self.at.parse().ok().or_else(as_utc)
+    /// Whether this was answered before `other`, if their times tell with the day or the month first.
+    fn precedes(&self, other: &Self) -> Option<bool> {
+        let (own, other) = (Spelt::read(&self.at)?, Spelt::read(&other.at)?);
+        let mut verdicts = [Order::DayFirst, Order::MonthFirst]
+            .into_iter()
+            .filter_map(|order| Some(own.instant(order)? < other.instant(order)?));
+        let first = verdicts.next()?;
+        verdicts.all(|verdict| verdict == first).then_some(first)
     }
 }
 
@@ -145,7 +145,7 @@ impl Pairs {
     }
 
     fn add(&mut self, mut table: Table, look_up: LookUp) -> Result<(), InputError> {
-        let layout = Layout::of(&table)?;
+        let (layout, first) = (Layout::of(&table)?, self.rows.len());
         while let Some(row) = table.next() {
             match layout.reading(&table, &row?, look_up)? {
                 Reading::Pair(pair) => self.rows.push(pair),
@@ -153,12 +153,18 @@ impl Pairs {
                 Reading::Unknown => self.unknown_rows += 1,
             }
         }
+        settle_times(&mut self.rows[first..]);
         Ok(())
     }
 
     /// Each person's latest answer to each pair: by `at` where that tells, and else the later row.
     /// An undo withdraws it. A pair that any row holds out is held out for all.
     pub fn answers(&self) -> Vec<Pair> {
+        self.answers_with_doubts(|_, _| {})
+    }
+
+    /// As [`answers`](Self::answers). `doubt` hears of a changed answer whose two times leave their order open.
+    pub fn answers_with_doubts(&self, mut doubt: impl FnMut(&Pair, &Pair)) -> Vec<Pair> {
         let held_out: HashSet<_> = self
             .rows
             .iter()
@@ -178,16 +184,36 @@ impl Pairs {
                 .or_insert(answers.len());
             if place == answers.len() {
                 answers.push(answer);
-            } else if pair
-                .time()
-                .zip(answers[place].time())
-                .is_none_or(|(new, old)| new >= old)
-            {
-                answers[place] = answer;
+                continue;
+            }
+            let old = &mut answers[place];
+            let is_earlier = pair.precedes(old);
+            let are_timed = !pair.at.is_empty() && !old.at.is_empty();
+            if is_earlier.is_none() && are_timed && pair.same != old.same {
+                doubt(old, pair);
+            }
+            if is_earlier != Some(true) {
+                *old = answer;
             }
         }
         answers.retain(|pair| pair.same.is_some());
         answers
+    }
+}
+
+/// Undoes a spreadsheet's spelling of one file's times, if they show whether the day or the month is first.
+fn settle_times(rows: &mut [Pair]) {
+    let mut column = DateColumn::default();
+    for pair in &*rows {
+        // A time that cannot be read matters only where an answer was changed.
+        column.push(&pair.at, String::new).ok();
+    }
+    let Ok(order) = column.order() else { return };
+    for pair in rows {
+        let open = Spelt::read(&pair.at).filter(Spelt::depends_on_order);
+        if let Some(instant) = open.and_then(|spelt| spelt.instant(order)) {
+            pair.at = instant.to_string();
+        }
     }
 }
 

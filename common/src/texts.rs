@@ -4,8 +4,10 @@ use std::collections::{BTreeSet, HashMap};
 use std::path::PathBuf;
 
 use clap::Args;
+use jiff::civil::Date;
 use serde::{Deserialize, Serialize};
 
+use crate::dates::{DateColumn, DateFormat};
 use crate::table::{Encoding, Table};
 use crate::{Digest, InputError};
 
@@ -22,6 +24,14 @@ pub struct Columns {
     /// The column of labels; a blank cell is unlabelled
     #[arg(id = "label_column", long = "label-column", value_name = "NAME")]
     pub label: Option<String>,
+    /// The column of dates, by which a report counts
+    #[arg(id = "date_column", long = "date-column", value_name = "NAME")]
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub date: Option<String>,
+    /// How dates are written, if they do not show it: day-first, month-first, year-first, or a pattern such as %d.%m.%Y
+    #[arg(long, value_name = "FORMAT")]
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub date_format: Option<DateFormat>,
 }
 
 /// Where texts come from.
@@ -57,12 +67,41 @@ pub fn tidy(text: &str) -> String {
 }
 
 impl Source {
-    /// Takes a model's text and id columns where none were given.
+    /// Takes a model's columns where none were given: that of dates only if the files have it, and never that of labels.
     pub fn recall(&mut self, remembered: &Columns) {
         if self.columns.text.is_empty() {
             self.columns.text = remembered.text.clone();
         }
         self.columns.id = self.columns.id.take().or_else(|| remembered.id.clone());
+        if self.columns.date.is_none() {
+            self.columns.date = remembered.date.clone().filter(|name| self.has_column(name));
+        }
+        if self.columns.date == remembered.date && self.columns.date_format.is_none() {
+            self.columns.date_format = remembered.date_format.clone();
+        }
+    }
+
+    fn text_columns(&self) -> Vec<&str> {
+        match &self.columns.text[..] {
+            [] => vec!["text"],
+            names => names.iter().map(String::as_str).collect(),
+        }
+    }
+
+    /// With a column of dates, the day of each row that [`each_row`](Self::each_row) visits.
+    pub fn dates(&self) -> Result<Option<Vec<Option<Date>>>, InputError> {
+        let Some(name) = &self.columns.date else {
+            return Ok(None);
+        };
+        let mut dates = DateColumn::new(self.columns.date_format.clone());
+        for path in &self.files {
+            let mut table = Table::open(path, self.encoding, &self.text_columns())?;
+            let column = table.require(name, "name the column of dates with --date-column")?;
+            while let Some(row) = table.next().transpose()? {
+                dates.push(&row.cells[column], || table.place(row.line))?;
+            }
+        }
+        dates.days().map(Some)
     }
 
     /// Calls `visit` on every row of every file, with the cells of the `keep` columns.
@@ -71,10 +110,7 @@ impl Source {
         keep: &[String],
         mut visit: impl FnMut(TextRow) -> anyhow::Result<()>,
     ) -> anyhow::Result<()> {
-        let names: Vec<&str> = match &self.columns.text[..] {
-            [] => vec!["text"],
-            names => names.iter().map(String::as_str).collect(),
-        };
+        let names = self.text_columns();
         let mut number = 0u64;
         for path in &self.files {
             let table = Table::open(path, self.encoding, &names)?;

@@ -232,6 +232,22 @@ fn each_persons_latest_answer_counts_once() {
 }
 
 #[test]
+fn times_that_a_spreadsheet_respelt_still_order_the_answers() {
+    // The row that cctop appended has a time between the two readings of 3/4/2026.
+    for (other, expected) in [
+        ("13/4/2026", "a b true false"),
+        ("4/13/2026", "a b false false"),
+    ] {
+        let pairs = format!(
+            "id_a,id_b,same,at\n1,2,yes,3/4/2026 9:00\n1,3,no,{other} 1:00 PM\n1,2,no,2026-03-20T10:00:00Z\n"
+        );
+        assert_eq!(answers(&pairs).unwrap()[0], expected);
+    }
+    let sorted = "id_a,id_b,same,at\n1,2,yes,3/4/26 1:00 PM\n1,2,no,3/4/26 9:00 AM\n";
+    assert_eq!(answers(sorted).unwrap(), ["a b true false"]);
+}
+
+#[test]
 fn texts_win_over_ids_and_a_held_out_pair_stays_held_out() {
     let pairs = "id_a,id_b,text_a,text_b,same,by,split\n1,99,c,new,yes,,\n1,2,,,no,ann,Test\n2,1,,,no,bo,\n";
     assert_eq!(

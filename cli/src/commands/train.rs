@@ -52,6 +52,8 @@ pub fn run(mut args: Args) -> Result<()> {
     let learning = &args.learning;
     let output = OutputModel::open(&args.output, args.force)?;
     let mut corpus = Corpus::read(&args.source)?;
+    // The model remembers the column of dates, so a fault in it should show now.
+    args.source.dates()?;
     material::announce(&corpus);
     let answers = material::read_answers(&args.pairs, &args.source, &mut corpus)?;
     heritage::warn_of_edits(&corpus, &answers);

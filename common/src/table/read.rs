@@ -136,8 +136,13 @@ impl Table {
         )
     }
 
+    /// Names a row in a message.
+    pub fn place(&self, line: u64) -> String {
+        format!("`{}`, row {line}", self.name)
+    }
+
     pub fn error_at(&self, line: u64, message: impl Display, hint: &str) -> InputError {
-        InputError::new(format!("`{}`, row {line}: {message}", self.name), hint)
+        InputError::new(format!("{}: {message}", self.place(line)), hint)
     }
 }
 

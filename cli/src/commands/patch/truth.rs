@@ -87,6 +87,7 @@ fn rows_of_texts(input: &Input) -> Result<Vec<TextRow>> {
             text: input.text_column.clone(),
             id: input.id_column.clone(),
             label: input.label_column.clone(),
+            ..Columns::default()
         },
     };
     let mut rows = Vec::new();

@@ -142,9 +142,13 @@ pub fn run(mut args: Args) -> Result<()> {
     }
 }
 
-/// The model's column of labels is read only where the files have it.
+/// The model's columns of labels and dates are read only where the files have them, and stay remembered.
 fn read_texts(source: &mut Source, model: &Model) -> Result<Corpus> {
+    let names_dates = source.columns.date.is_some();
     source.recall(&model.columns);
+    if names_dates {
+        source.dates()?;
+    }
     let remembered = model.columns.label.clone();
     let label = (source.columns.label.clone()).or(remembered.clone());
     if source.columns.label.is_none() {
@@ -156,6 +160,10 @@ fn read_texts(source: &mut Source, model: &Model) -> Result<Corpus> {
         material::announce(&corpus);
     }
     source.columns.label = label;
+    if source.columns.date.is_none() {
+        source.columns.date = model.columns.date.clone();
+        source.columns.date_format = model.columns.date_format.clone();
+    }
     Ok(corpus)
 }
 

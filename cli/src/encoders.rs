@@ -1,11 +1,10 @@
 //! Reads an encoder or a model, and adds its files to a job's inputs.
 
-use std::fs::File;
 use std::path::Path;
 
 use anyhow::Result;
 use cctop_common::model::{Classifier, DEFAULT_ENCODER, Encoder, EncoderFolder, HEAD_FILE, Model};
-use cctop_common::{Digest, InputError};
+use cctop_common::{Digest, InputError, location};
 
 use crate::hub;
 use crate::parcel::Parcel;
@@ -25,7 +24,7 @@ pub struct EncoderArgs {
 impl EncoderArgs {
     pub fn load(&self, default_max_tokens: usize, parcel: &mut Parcel) -> Result<Encoder> {
         let name = &self.encoder;
-        let folder = if Path::new(name).is_dir() {
+        let folder = if Path::new(name).is_dir() || location::is_url(name.as_ref()) {
             name.into()
         } else {
             hub::folder_of(name)?
@@ -56,7 +55,7 @@ pub fn load_model(folder: &Path, parcel: &mut Parcel) -> Result<(Model, Classifi
     let model = Model::read(folder)?;
     let encoder = pack(folder, &folder.display().to_string(), parcel)?;
     let head = folder.join(HEAD_FILE);
-    let head_weights = File::open(&head)
+    let head_weights = location::open(&head)
         .and_then(Digest::of_reader)
         .map_err(|error| {
             InputError::new(

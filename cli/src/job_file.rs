@@ -2,12 +2,11 @@
 
 use std::any::TypeId;
 use std::ffi::OsString;
-use std::fs::File;
 use std::io::Read;
 use std::path::{Path, PathBuf};
 
 use anyhow::Result;
-use cctop_common::InputError;
+use cctop_common::{InputError, location};
 use clap::{Arg, Args, Command, FromArgMatches};
 use toml::{Table, Value};
 
@@ -46,7 +45,7 @@ impl JobFile {
             command: String::new(),
             keys: Table::new(),
         };
-        let text = File::open(path)
+        let text = location::open(path)
             .and_then(|opened| std::io::read_to_string(opened.take(MOST_BYTES + 1)));
         let text = text.map_err(|error| file.fault(error))?;
         if text.len() as u64 > MOST_BYTES {
@@ -115,6 +114,9 @@ impl JobFile {
             Value::Integer(_) | Value::Float(_) => return Ok(value.to_string().into()),
             _ => return Err(self.fault(format!("`{key}` takes text or a number"))),
         };
+        if !location::is_path(text.as_ref()) {
+            return Ok(text.into());
+        }
         let beside = self.path.with_file_name("").join(text);
         let is_path = arg.get_value_parser().type_id() == TypeId::of::<PathBuf>();
         // An encoder is a folder only if there is one, and otherwise a name.

@@ -6,8 +6,9 @@ use std::process::{Child, Stdio};
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Result, bail, ensure};
 use cctop_common::InputError;
+use cctop_common::cache::cache_folder;
 use cctop_common::device::{DeviceChoice, DeviceReport};
 use cctop_common::store::{Objects, Store, parse_duration};
 use cctop_coordinator::{Coordinator, Settings};
@@ -21,30 +22,6 @@ use crate::interrupt::{Cleanup, RUNTIME};
 
 /// An empty file each, which lets a repeated command know its own output.
 const RECEIPTS_KEPT: Duration = Duration::from_secs(400 * 24 * 3600);
-
-pub fn cache_folder() -> Result<PathBuf> {
-    let chosen = std::env::var_os("CCTOP_CACHE")
-        .filter(|path| !path.is_empty())
-        .map(PathBuf::from);
-    let folder = chosen
-        .or_else(|| Some(dirs::cache_dir()?.join("cctop")))
-        .context("there is no cache folder; set CCTOP_CACHE")?;
-    // It holds the user's texts.
-    let mut builder = std::fs::DirBuilder::new();
-    std::os::unix::fs::DirBuilderExt::mode(&mut builder, 0o700)
-        .recursive(true)
-        .create(&folder)
-        .map_err(|error| {
-            InputError::new(
-                format!(
-                    "cannot make the cache folder `{}`: {error}",
-                    folder.display()
-                ),
-                "set CCTOP_CACHE to a folder that you can write to",
-            )
-        })?;
-    Ok(folder)
-}
 
 pub struct Cluster {
     pub address: Address,

@@ -7,10 +7,10 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
 use cctop_common::Digest;
+use cctop_common::cache::scratch_file;
 use cctop_common::digest::json;
 use cctop_common::job::{SHARD_TEXTS, Shard};
-
-use crate::local::cache_folder;
+use cctop_common::location;
 
 /// A shard of very long texts ends early.
 const SHARD_BYTES: usize = 8 << 20;
@@ -25,14 +25,6 @@ pub struct Parcel {
 enum Place {
     File(PathBuf),
     Spool { start: u64, length: usize },
-}
-
-/// A file with no name, which no way of ending the program can leave behind. The system's temporary
-/// folder is often memory.
-pub fn scratch_file() -> Result<File> {
-    let folder = cache_folder()?;
-    tempfile::tempfile_in(&folder)
-        .with_context(|| format!("cannot write to the cache folder `{}`", folder.display()))
 }
 
 impl Parcel {
@@ -77,9 +69,8 @@ impl Parcel {
     pub fn blobs(&self) -> impl Iterator<Item = (Digest, impl FnOnce() -> Result<Vec<u8>>)> {
         self.items.iter().map(move |(digest, place)| {
             (*digest, move || match *place {
-                Place::File(ref path) => {
-                    std::fs::read(path).with_context(|| format!("cannot read `{}`", path.display()))
-                }
+                Place::File(ref path) => location::read(path)
+                    .with_context(|| format!("cannot read `{}`", path.display())),
                 Place::Spool { start, length } => {
                     let mut blob = vec![0; length];
                     self.spool.read_exact_at(&mut blob, start)?;

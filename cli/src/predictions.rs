@@ -5,6 +5,7 @@ use std::io::{BufRead, BufReader, BufWriter, Seek, Write};
 
 use anyhow::{Context, Result};
 use cctop_common::Digest;
+use cctop_common::cache::scratch_file;
 use cctop_common::digest::json;
 use cctop_common::job::{Job, Shard};
 use cctop_common::model::{Classifier, Prediction};
@@ -14,7 +15,7 @@ use cctop_common::texts::Source;
 use serde::{Deserialize, Serialize};
 
 use crate::hardware::Hardware;
-use crate::parcel::{Parcel, Sharder, scratch_file};
+use crate::parcel::{Parcel, Sharder};
 use crate::session::Session;
 
 #[derive(clap::Args)]
@@ -126,7 +127,7 @@ impl Rows {
 
 /// A finished prediction job, whose results are fetched a shard at a time.
 pub struct Predictions {
-    session: Session,
+    pub session: Session,
     pub outputs: Vec<Output>,
     fetched: usize,
     shard: std::vec::IntoIter<Prediction>,

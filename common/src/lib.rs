@@ -1,12 +1,15 @@
 //! What the client, the coordinator and the workers agree on.
 
 pub mod arrays;
+pub mod cache;
 pub mod dates;
 pub mod device;
 pub mod digest;
 pub mod error;
 pub mod job;
 pub mod lesson;
+pub mod limits;
+pub mod location;
 pub mod model;
 pub mod options;
 pub mod pairs;

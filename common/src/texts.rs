@@ -1,14 +1,15 @@
 //! TEXTS: a stream of rows, and the corpus of distinct texts that learning sees.
 
 use std::collections::{BTreeSet, HashMap};
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use clap::Args;
 use jiff::civil::Date;
 use serde::{Deserialize, Serialize};
 
 use crate::dates::{DateColumn, DateFormat};
-use crate::table::{Encoding, Table};
+use crate::limits::MOST_TEXT_BYTES;
+use crate::table::{Encoding, Row, Table};
 use crate::{Digest, InputError};
 
 #[derive(Args, Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -37,12 +38,15 @@ pub struct Columns {
 /// Where texts come from.
 #[derive(Args, Clone, Debug, Default)]
 pub struct Source {
-    /// CSV, TSV or JSON Lines (plain or gzipped), XLSX, Parquet, or a .txt with a text on each line
+    /// CSV, TSV or JSON Lines (plain or gzipped), XLSX, Parquet, or a .txt with a text on each line; a path, an object-store URL, or - for stdin
     #[arg(value_name = "TEXTS", required = true)]
     pub files: Vec<PathBuf>,
     /// The encoding of text files that are not UTF-8 and have no byte order mark
     #[arg(long, value_name = "NAME", value_parser = encoding)]
     pub encoding: Option<&'static Encoding>,
+    /// Read a text from each line of TEXTS, as from a .txt
+    #[arg(long)]
+    pub lines: bool,
     #[command(flatten)]
     pub columns: Columns,
 }
@@ -88,6 +92,14 @@ impl Source {
         }
     }
 
+    fn open(&self, path: &Path) -> Result<Table, InputError> {
+        let names = self.text_columns();
+        match self.lines {
+            true => Table::of_lines(path, self.encoding, names[0]),
+            false => Table::open(path, self.encoding, &names),
+        }
+    }
+
     /// With a column of dates, the day of each row that [`each_row`](Self::each_row) visits.
     pub fn dates(&self) -> Result<Option<Vec<Option<Date>>>, InputError> {
         let Some(name) = &self.columns.date else {
@@ -95,7 +107,7 @@ impl Source {
         };
         let mut dates = DateColumn::new(self.columns.date_format.clone());
         for path in &self.files {
-            let mut table = Table::open(path, self.encoding, &self.text_columns())?;
+            let mut table = self.open(path)?;
             let column = table.require(name, "name the column of dates with --date-column")?;
             while let Some(row) = table.next().transpose()? {
                 dates.push(&row.cells[column], || table.place(row.line))?;
@@ -113,7 +125,7 @@ impl Source {
         let names = self.text_columns();
         let mut number = 0u64;
         for path in &self.files {
-            let table = Table::open(path, self.encoding, &names)?;
+            let mut table = self.open(path)?;
             let names = if table.is_bare() { &names[..1] } else { &names };
             let all = |names: &mut dyn Iterator<Item = &str>, hint| {
                 names
@@ -122,7 +134,7 @@ impl Source {
             };
             let text = all(
                 &mut names.iter().copied(),
-                "name the column of texts with --text-column",
+                "name the column of texts with --text-column, or pass --lines if each line is a text",
             )?;
             let kept = all(
                 &mut keep.iter().map(String::as_str),
@@ -137,13 +149,25 @@ impl Source {
                 Some(name) => Some(table.require(name, "name the column of ids with --id-column")?),
                 None => table.find("id")?,
             };
-            for row in table {
-                let cells = row?.cells;
+            while let Some(Row { line, cells }) = table.next().transpose()? {
                 let parts: Vec<String> = text
                     .iter()
                     .map(|&column| tidy(&cells[column]))
                     .filter(|part| !part.is_empty())
                     .collect();
+                if parts.iter().map(String::len).sum::<usize>() > MOST_TEXT_BYTES {
+                    let message = format!(
+                        "its text is longer than the limit of {} MiB",
+                        MOST_TEXT_BYTES >> 20
+                    );
+                    return Err(table
+                        .error_at(
+                            line,
+                            message,
+                            "shorten it; only a text's start is ever used",
+                        )
+                        .into());
+                }
                 visit(TextRow {
                     id: id.map_or_else(
                         || number.to_string(),
@@ -166,14 +190,7 @@ impl Source {
 
     /// Whether every file has this column.
     pub fn has_column(&self, name: &str) -> bool {
-        let text = self.columns.text.first().map_or("text", String::as_str);
-        let has = |path: &PathBuf| {
-            // A pipe can be read only once.
-            let table = path
-                .is_file()
-                .then(|| Table::open(path, self.encoding, &[text]));
-            matches!(table, Some(Ok(table)) if matches!(table.find(name), Ok(Some(_))))
-        };
+        let has = |path: &PathBuf| matches!(self.open(path), Ok(table) if matches!(table.find(name), Ok(Some(_))));
         !self.files.is_empty() && self.files.iter().all(has)
     }
 

@@ -93,7 +93,7 @@ fn rows_without_ids_are_numbered_and_an_empty_text_keeps_its_row() {
 
 #[test]
 fn a_fault_names_its_row_and_its_cause() {
-    let endless = format!("text\n{}", "a".repeat(17 << 20));
+    let endless = format!("text\n{}", "a".repeat(33 << 20));
     let faults: [(&str, &[u8], &str); 12] = [
         ("a.csv", b"", "is empty"),
         ("a.csv", b"id,text\n", "no texts"),
@@ -120,7 +120,7 @@ fn a_fault_names_its_row_and_its_cause() {
             b"{\"text\":\"a\"}\n[1]\n",
             "row 2: it is not a JSON object",
         ),
-        ("a.csv.gz", b"text\na\n", "cannot read"),
+        ("a.csv.gz", b"\x1f\x8b\x08", "cannot read"),
         (
             "a.csv",
             endless.as_bytes(),

@@ -1,13 +1,14 @@
 use std::collections::{HashMap, HashSet};
-use std::fs;
+use std::fs::{self, File};
+use std::io;
 use std::path::{Path, PathBuf};
 
 use anyhow::Result;
-use cctop_common::Digest;
 use cctop_common::model::{
     Edit, EncoderFolder, FORMAT_VERSION, HEAD_FILE, Model, TOPICS_FILE, Topic,
 };
 use cctop_common::texts::Corpus;
+use cctop_common::{Digest, location};
 use serde_json::json;
 
 use crate::heritage::Heritage;
@@ -45,15 +46,15 @@ pub fn run(args: Args) -> Result<()> {
             match name.ends_with("config.json") {
                 true => write_settings(
                     &path(&name)?,
-                    serde_json::from_slice(&fs::read(&sources[&blob])?)?,
+                    serde_json::from_slice(&location::read(&sources[&blob])?)?,
                 )?,
-                false => drop(fs::copy(&sources[&blob], path(&name)?)?),
+                false => copy_file(&sources[&blob], &path(&name)?)?,
             }
         }
         for (name, settings) in small {
             write_settings(&path(&name)?, settings)?;
         }
-        fs::copy(args.model.join(HEAD_FILE), path(HEAD_FILE)?)?;
+        copy_file(&args.model.join(HEAD_FILE), &path(HEAD_FILE)?)?;
         Ok(fs::write(path(TOPICS_FILE)?, model.to_file())?)
     };
     output.produce_unless(|there| there == model, || Ok(write))?;
@@ -66,6 +67,10 @@ pub fn run(args: Args) -> Result<()> {
         print_json(&json!({"model": path, "id": model.id, "topics": model.topics.len()}))?;
     }
     Ok(())
+}
+
+fn copy_file(from: &Path, to: &Path) -> io::Result<()> {
+    io::copy(&mut location::open(from)?, &mut File::create(to)?).map(drop)
 }
 
 /// transformers notes where it loaded a model from, which may be a person's home folder.

@@ -52,6 +52,7 @@ pub fn run(mut args: Args) -> Result<()> {
     }
     args.source.recall(&model.columns);
     let rows = Rows::read(&args.source, &args.keep, &mut parcel)?;
+    TableWriter::check_room(&output.name, rows.count)?;
     let job = args.inference.job(&classifier, &rows.shards);
     let names = model
         .topics

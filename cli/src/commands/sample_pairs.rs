@@ -29,6 +29,7 @@ pub struct Args {
 
 pub fn run(mut args: Args) -> Result<()> {
     let output = args.file.open(&args.source.files)?;
+    TableWriter::check_room(&output.name, args.count as u64)?;
     let column = args
         .source
         .columns

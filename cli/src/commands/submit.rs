@@ -2,6 +2,7 @@ use std::path::PathBuf;
 
 use anyhow::Result;
 use cctop_common::device::DeviceChoice;
+use cctop_common::location;
 use toml::{Table, Value};
 
 use super::{bench, discover, embed, eval, patch, phases, predict, train, update};
@@ -17,6 +18,7 @@ const HARDWARE_KEYS: [&str; 5] = [
 ];
 /// A file that was handed around must not decide where somebody's texts are sent.
 const CONNECTION_KEYS: [&str; 4] = ["coordinator", "token", "tls-ca", "detach"];
+const OUTPUT_KEYS: [&str; 2] = ["output", "report"];
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -41,6 +43,11 @@ pub fn run(
         return Err(file
             .fault(format!("`{key}` belongs on the command line"))
             .into());
+    }
+    let mut outputs = take(&mut file.keys.clone(), &OUTPUT_KEYS).into_iter();
+    if let Some((key, _)) = outputs.find(|(_, value)| value.to_string().contains("://")) {
+        let cause = format!("`{key}` is a URL, which belongs on the command line");
+        return Err(file.fault(cause).into());
     }
     let hardware_keys = take(&mut file.keys, &HARDWARE_KEYS);
     let (written, given): (Hardware, _) = (file.flags(&hardware_keys)?, options.hardware);
@@ -101,8 +108,12 @@ fn as_keys(
     }: &RunOptions,
 ) -> Result<Table> {
     let path = |path: &Option<PathBuf>| {
-        let absolute = path.as_ref().map(std::path::absolute).transpose()?;
-        anyhow::Ok(absolute.map(Value::try_from).transpose()?)
+        let anchored = |path: &PathBuf| match location::is_path(path) {
+            true => std::path::absolute(path),
+            false => Ok(path.clone()),
+        };
+        let anchored = path.as_ref().map(anchored).transpose()?;
+        anyhow::Ok(anchored.map(Value::try_from).transpose()?)
     };
     let number = |number: Option<u16>| number.map(|number| Value::Integer(number.into()));
     let keys = [

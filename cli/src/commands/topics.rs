@@ -5,6 +5,7 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result};
 use cctop_common::InputError;
 use cctop_common::error::excerpt;
+use cctop_common::location::{self, Place};
 use cctop_common::model::{Edit, Model, TOPICS_FILE};
 use serde_json::json;
 
@@ -93,7 +94,15 @@ pub fn run(command: Command) -> Result<()> {
 
 /// `change` gives the edited model, and what to say of it.
 fn edit(target: &Target, change: impl FnOnce(Model) -> Edited) -> Result<()> {
-    let folder = &target.model;
+    let (model, message) = match Place::of(&target.model) {
+        Place::Local(folder) => edit_here(&folder, change)?,
+        _ => edit_in_store(&target.model, change)?,
+    };
+    eprintln!("{message}");
+    if target.json { as_json(&model) } else { Ok(()) }
+}
+
+fn edit_here(folder: &Path, change: impl FnOnce(Model) -> Edited) -> Result<(Model, String)> {
     Model::read(folder)?;
     // Two edits at once would otherwise lose one.
     let lock = File::open(folder)?;
@@ -102,8 +111,14 @@ fn edit(target: &Target, change: impl FnOnce(Model) -> Edited) -> Result<()> {
     undisturbed(|| save(&model, folder))
         .with_context(|| format!("cannot write to `{}`", folder.display()))?;
     lock.sync_all()?;
-    eprintln!("{message}");
-    if target.json { as_json(&model) } else { Ok(()) }
+    Ok((model, message))
+}
+
+fn edit_in_store(url: &Path, change: impl FnOnce(Model) -> Edited) -> Result<(Model, String)> {
+    let (model, message) = change(Model::read(url)?)?;
+    location::rewrite(&url.join(TOPICS_FILE), model.to_file().into())
+        .with_context(|| format!("cannot write to `{}`", url.display()))?;
+    Ok((model, message))
 }
 
 fn save(model: &Model, folder: &Path) -> Result<()> {

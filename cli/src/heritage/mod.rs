@@ -8,7 +8,6 @@ use std::path::Path;
 
 use anyhow::Result;
 use cctop_clustering::novelty::Acquaintance;
-use cctop_common::InputError;
 use cctop_common::error::excerpt;
 use cctop_common::job::Files;
 use cctop_common::model::{
@@ -17,7 +16,8 @@ use cctop_common::model::{
 use cctop_common::options::Recipe;
 use cctop_common::pairs::{Pair, Pairs};
 use cctop_common::succession::Sequel;
-use cctop_common::texts::{Columns, Corpus, Referent, Source, TextRow, tidy};
+use cctop_common::texts::{Corpus, Referent, Source, TextRow, tidy};
+use cctop_common::{InputError, location};
 
 use crate::material::{self, Material};
 use crate::parcel::Parcel;
@@ -72,7 +72,7 @@ impl Heritage {
         }
         corpus.forgotten.extend(&model.forgotten);
         let mut heritage = Self::default();
-        if folder.join(ANSWERS_FILE).exists() || model.origin.answers > 0 {
+        if model.origin.answers > 0 || !location::is_absent(&folder.join(ANSWERS_FILE)) {
             let mut stored = Pairs::default();
             stored.read(&folder.join(ANSWERS_FILE), None, corpus)?;
             heritage.answers = stored.answers();
@@ -262,11 +262,10 @@ impl Heritage {
 /// The rows of one of a model's tables, if it has that one.
 fn stored_rows(path: &Path, columns: &[&str]) -> Result<Vec<TextRow>> {
     let mut rows = Vec::new();
-    if path.exists() {
+    if !location::is_absent(path) {
         let source = Source {
             files: vec![path.into()],
-            encoding: None,
-            columns: Columns::default(),
+            ..Source::default()
         };
         let columns = Vec::from_iter(columns.iter().map(|&name| name.to_owned()));
         source.each_row(&columns, |row| {

@@ -1,6 +1,5 @@
 //! An encoder, read from and written as the files that sentence-transformers loads.
 
-use std::fs::{self, File};
 use std::io::ErrorKind;
 use std::path::{Path, PathBuf};
 
@@ -9,7 +8,7 @@ use serde_json::{Value, json};
 
 use super::Architecture;
 use crate::job::Files;
-use crate::{Digest, InputError};
+use crate::{Digest, InputError, location};
 
 const CONFIG: &str = "config.json";
 const WEIGHTS: &str = "model.safetensors";
@@ -59,7 +58,7 @@ pub struct Encoder {
     pub dense: Option<Digest>,
 }
 
-/// An encoder on this machine, with the files that a job needs uploaded.
+/// An encoder in a folder, with the files that a job needs uploaded.
 pub struct EncoderFolder {
     pub encoder: Encoder,
     pub blobs: Vec<(Digest, PathBuf)>,
@@ -84,7 +83,7 @@ impl EncoderFolder {
         let mut blobs = Vec::new();
         let mut blob = |name: &str| {
             let path = folder.join(name);
-            let digest = File::open(&path).and_then(Digest::of_reader);
+            let digest = location::open(&path).and_then(Digest::of_reader);
             let digest = digest.map_err(|error| format!("its `{name}` cannot be read: {error}"))?;
             blobs.push((digest, path));
             Ok::<_, String>(digest)
@@ -102,7 +101,7 @@ impl EncoderFolder {
         }
         for name in COMPANIONS
             .into_iter()
-            .filter(|name| folder.join(name).exists())
+            .filter(|name| !location::is_absent(&folder.join(name)))
         {
             encoder.companions.insert(name.into(), blob(name)?);
         }
@@ -246,7 +245,7 @@ fn pooling(settings: &Value) -> Result<Pooling, String> {
 
 /// `Null` if there is no such file.
 fn optional_json(folder: &Path, name: &str) -> Result<Value, String> {
-    match fs::read(folder.join(name)) {
+    match location::read(&folder.join(name)) {
         Ok(bytes) => serde_json::from_slice(&bytes)
             .map_err(|error| format!("its `{name}` is not JSON: {error}")),
         Err(error) if error.kind() == ErrorKind::NotFound => Ok(Value::Null),

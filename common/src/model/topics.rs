@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 use super::{Changes, Edits, Encoder, FormerTopic, TOPICS_FILE};
 use crate::options::Learning;
 use crate::texts::Columns;
-use crate::{Digest, InputError};
+use crate::{Digest, InputError, location};
 
 pub const FORMAT_VERSION: u64 = 2;
 
@@ -139,7 +139,7 @@ impl Model {
                 "pass the folder that `cctop train` wrote",
             )
         };
-        let bytes = std::fs::read(path).map_err(|error| unreadable(&error))?;
+        let bytes = location::read(&path).map_err(|error| unreadable(&error))?;
         let file: serde_json::Value =
             serde_json::from_slice(&bytes).map_err(|error| unreadable(&error))?;
         if let Some(version) = file["format_version"]

@@ -4,6 +4,7 @@ use std::io::Read;
 use std::path::Path;
 
 use super::MOST_CELLS;
+use crate::location;
 
 const MAGIC: &[u8] = b"\x93NUMPY";
 /// NumPy's own reader stops at 10,000.
@@ -19,6 +20,13 @@ pub struct Array {
 pub fn is_named(path: &Path) -> bool {
     path.extension()
         .is_some_and(|extension| extension.eq_ignore_ascii_case("npy"))
+}
+
+/// Whether an input is named as an array, or starts as one.
+pub fn is_array(path: &Path) -> bool {
+    let mut start = [0; MAGIC.len()];
+    let read = location::open(path).and_then(|mut file| file.read_exact(&mut start));
+    is_named(path) || (read.is_ok() && start == MAGIC)
 }
 
 /// Version 1.0: ten bytes, then a description that is padded to a multiple of 64.

@@ -12,6 +12,7 @@ mod checkpoints;
 mod expiry;
 mod objects;
 mod open;
+mod whole;
 
 use std::time::Duration;
 

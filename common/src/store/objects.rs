@@ -14,8 +14,8 @@ use object_store::{Error, ObjectMeta, ObjectStore, ObjectStoreExt, PutMode};
 use tokio::time::{sleep, timeout};
 
 /// A cloud's request has 30 s, its body included.
-const PART_BYTES: usize = 16 << 20;
-const PARTS_AT_ONCE: usize = 4;
+pub(super) const PART_BYTES: usize = 16 << 20;
+pub(super) const PARTS_AT_ONCE: usize = 4;
 const FIRST_PAUSE: Duration = Duration::from_millis(100);
 const LONGEST_PAUSE: Duration = Duration::from_secs(3);
 /// A call that takes longer is trouble, and trouble that is not seen again for longer has passed.
@@ -23,7 +23,7 @@ const SLOW: Duration = Duration::from_secs(5);
 
 #[derive(Clone)]
 pub struct Objects {
-    backend: Arc<dyn ObjectStore>,
+    pub(super) backend: Arc<dyn ObjectStore>,
     /// Holds no secret.
     pub url: String,
     pub(super) folder: Option<PathBuf>,
@@ -177,7 +177,7 @@ impl Objects {
         upload.complete().await.map(drop)
     }
 
-    async fn call<T, F: Future<Output = Result<T, Error>>>(
+    pub(super) async fn call<T, F: Future<Output = Result<T, Error>>>(
         &self,
         attempt: impl Fn() -> F,
     ) -> Result<T> {
@@ -218,7 +218,7 @@ fn age(object: &ObjectMeta) -> Duration {
         .unwrap_or_default()
 }
 
-fn unless_absent<T>(result: Result<T, Error>) -> Result<Option<T>, Error> {
+pub(super) fn unless_absent<T>(result: Result<T, Error>) -> Result<Option<T>, Error> {
     match result {
         Err(Error::NotFound { .. }) => Ok(None),
         other => other.map(Some),
@@ -226,7 +226,7 @@ fn unless_absent<T>(result: Result<T, Error>) -> Result<Option<T>, Error> {
 }
 
 /// Errors quote their request's URL, and Azure's signatures travel in its query.
-fn without_queries(message: &str) -> String {
+pub(super) fn without_queries(message: &str) -> String {
     let words = message
         .split_whitespace()
         .map(|word| match word.split_once('?') {

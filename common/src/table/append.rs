@@ -11,7 +11,7 @@ use super::read::Layout;
 use super::seams::Seams;
 use super::write::spelling;
 use super::{Cell, Column, Format, Table, json_lines, same_name};
-use crate::InputError;
+use crate::{InputError, location};
 
 const NEW_FILE: &str = "name a new .csv file first, and pass this one after it";
 
@@ -68,6 +68,9 @@ impl TableAppender {
         else {
             return Err(refusal(&"it is not plain CSV, TSV or JSON Lines", NEW_FILE).into());
         };
+        if !location::is_path(path) {
+            return Err(refusal(&"it is not a path on this machine", NEW_FILE).into());
+        }
         let opened = appending().read(true).open(path);
         let mut file = opened
             .map_err(|error| refusal(&error, "choose a file in a folder that you can write to"))?;

@@ -2,10 +2,10 @@
 
 use std::io::{self, Cursor, Read};
 
+use super::fault::Fault;
 use super::formula;
-use super::read::{
-    Contents, Fault, HEADER_SEARCH_ROWS, IsHeader, MAX_ROW_BYTES, Row, header_position,
-};
+use super::read::{Contents, HEADER_SEARCH_ROWS, IsHeader, Row, header_position};
+use crate::limits::{MOST_COLUMNS, MOST_ROW_BYTES};
 
 const SEPARATORS: [u8; 4] = *b"|;,\t";
 const HEADER_SEARCH_BYTES: u64 = 64 << 10;
@@ -21,8 +21,7 @@ pub(super) fn read(
     reader
         .by_ref()
         .take(HEADER_SEARCH_BYTES)
-        .read_to_end(&mut start)
-        .map_err(Fault::unreadable)?;
+        .read_to_end(&mut start)?;
     let preview = String::from_utf8_lossy(&start).into_owned();
     // Of equally good separators the last wins.
     let candidates = SEPARATORS
@@ -40,11 +39,8 @@ pub(super) fn read(
     let best = candidates.max_by_key(|candidate| candidate.0);
     let ((matches, _), separator, position) = best.unwrap_or(((false, 0), usual, 0));
     if !matches && preview.contains('\0') {
-        return Err(Fault {
-            line: None,
-            message: "it is not text".into(),
-            hint: "give the file its format's extension, or name its --encoding",
-        });
+        let hint = "give the file its format's extension, or name its --encoding";
+        return Err(Fault::whole("it is not text", hint));
     }
     let mut rows = rows(Cursor::new(start).chain(reader), separator).skip(position);
     let header = rows.next().transpose()?.filter(|row| !row.is_blank());
@@ -69,7 +65,6 @@ fn rows(reader: impl Read, separator: u8) -> impl Iterator<Item = Result<Row, Fa
     let source = Feed {
         inner: reader.chain(Cursor::new(format!("\n{END}\n"))),
         allowance: 0,
-        after_return: false,
     };
     let mut parser = csv::ReaderBuilder::new()
         .delimiter(separator)
@@ -78,7 +73,7 @@ fn rows(reader: impl Read, separator: u8) -> impl Iterator<Item = Result<Row, Fa
         .from_reader(source);
     let mut record = csv::ByteRecord::new();
     std::iter::from_fn(move || {
-        parser.get_mut().allowance = MAX_ROW_BYTES;
+        parser.get_mut().allowance = MOST_ROW_BYTES;
         let next_line = parser.position().line();
         match parser.read_byte_record(&mut record) {
             Ok(true) if record.as_slice() != END.as_bytes() => {
@@ -103,6 +98,9 @@ fn row(record: &csv::ByteRecord, line_after: u64) -> Result<Row, Fault> {
         ));
     }
     let line = line - 1;
+    if record.len() > MOST_COLUMNS {
+        return Err(Fault::too_wide(Some(line)));
+    }
     let cells = record
         .iter()
         .map(|cell| str::from_utf8(cell).map(|cell| formula::unguard(cell).to_owned()));
@@ -114,11 +112,10 @@ fn row(record: &csv::ByteRecord, line_after: u64) -> Result<Row, Fault> {
     })
 }
 
-/// Gives the parser one kind of line break to count, and fails once a row has used up its allowance.
+/// Fails once a row has used up its allowance.
 struct Feed<R> {
     inner: R,
     allowance: u64,
-    after_return: bool,
 }
 
 impl<R: Read> Read for Feed<R> {
@@ -126,18 +123,8 @@ impl<R: Read> Read for Feed<R> {
         if self.allowance == 0 {
             return Err(io::ErrorKind::FileTooLarge.into());
         }
-        let (length, mut kept) = (self.inner.read(buffer)?, 0);
+        let length = self.inner.read(buffer)?;
         self.allowance = self.allowance.saturating_sub(length as u64);
-        for place in 0..length {
-            let byte = buffer[place];
-            let after_return = std::mem::replace(&mut self.after_return, byte == b'\r');
-            buffer[kept] = if byte == b'\r' { b'\n' } else { byte };
-            kept += usize::from(!(after_return && byte == b'\n'));
-        }
-        if kept == 0 && length > 0 {
-            self.read(buffer)
-        } else {
-            Ok(kept)
-        }
+        Ok(length)
     }
 }

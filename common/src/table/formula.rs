@@ -7,7 +7,7 @@ use std::borrow::Cow;
 fn is_risky(cell: &str) -> bool {
     let bare = cell.trim_start_matches(['\'', ' ']);
     let is_number = bare.parse::<f64>().is_ok_and(f64::is_finite) && !bare.starts_with('+');
-    bare.starts_with(['=', '+', '-', '@', '\t', '\r']) && !is_number
+    bare.starts_with(['=', '+', '-', '@', '\t', '\r', '\n', '＝', '＋', '－', '＠']) && !is_number
 }
 
 pub fn guard(cell: &str) -> Cow<'_, str> {

@@ -2,8 +2,10 @@
 
 mod append;
 mod delimited;
+mod fault;
 mod formula;
 mod json_lines;
+mod open;
 mod parquet;
 mod read;
 mod seams;
@@ -32,19 +34,21 @@ enum Format {
 impl Format {
     /// The format that a file's name promises, CSV by default, and whether it is gzipped.
     fn of(path: &Path) -> (Self, bool) {
+        let (format, gzipped) = Self::named(path);
+        (format.unwrap_or(Self::Csv), gzipped)
+    }
+
+    fn named(path: &Path) -> (Option<Self>, bool) {
         let name = path.to_string_lossy().to_lowercase();
         let unpacked = name.strip_suffix(".gz");
-        let format = match unpacked
-            .unwrap_or(&name)
-            .rsplit_once('.')
-            .map(|(_, extension)| extension)
-        {
-            Some("tsv" | "tab") => Self::Tsv,
-            Some("jsonl" | "ndjson" | "json") => Self::JsonLines,
-            Some("txt") => Self::Lines,
-            Some("xlsx" | "xlsm") => Self::Xlsx,
-            Some("parquet") => Self::Parquet,
-            _ => Self::Csv,
+        let format = match unpacked.unwrap_or(&name).rsplit('.').next() {
+            Some("csv") => Some(Self::Csv),
+            Some("tsv" | "tab") => Some(Self::Tsv),
+            Some("jsonl" | "ndjson" | "json") => Some(Self::JsonLines),
+            Some("txt") => Some(Self::Lines),
+            Some("xlsx" | "xlsm") => Some(Self::Xlsx),
+            Some("parquet") => Some(Self::Parquet),
+            _ => None,
         };
         (format, unpacked.is_some())
     }

@@ -5,7 +5,8 @@ use std::io::Write;
 use std::sync::Arc;
 
 use anyhow::Result;
-use parquet::basic::{Compression, LogicalType, Repetition, Type as Physical};
+use jiff::Timestamp;
+use parquet::basic::{Compression, LogicalType, Repetition, TimeUnit, Type as Physical};
 use parquet::column::writer::ColumnWriter;
 use parquet::data_type::ByteArray;
 use parquet::file::properties::WriterProperties;
@@ -14,34 +15,61 @@ use parquet::file::writer::SerializedFileWriter;
 use parquet::record::Field;
 use parquet::schema::types::Type;
 
-use super::read::{Contents, Fault, Row};
+use super::fault::Fault;
+use super::read::{Contents, Row};
 use super::write::{Cell, Column};
+use crate::limits::Unpacked;
 
 const ROWS_IN_A_GROUP: usize = 65_536;
 
-pub(super) fn read(file: File) -> Result<Contents, Fault> {
+/// A row that repeats the last takes no room in the file, and is counted as this much.
+const LEAST_ROW_BYTES: u64 = 16;
+
+pub(super) fn read(file: File, mut unpacked: Unpacked) -> Result<Contents, Fault> {
     let reader = SerializedFileReader::new(file).map_err(Fault::unreadable)?;
+    for group in reader.metadata().row_groups() {
+        unpacked.add((group.num_rows() as u64).saturating_mul(LEAST_ROW_BYTES))?;
+        for column in group.columns() {
+            unpacked.add(column.uncompressed_size() as u64)?;
+        }
+    }
     let fields = reader.metadata().file_metadata().schema().get_fields();
     let header = fields.iter().map(|field| field.name().to_owned()).collect();
-    let rows = (1..).zip(reader).map(|(line, row)| {
+    let in_nanoseconds = Vec::from_iter(fields.iter().map(|field| {
+        let kind = field.get_basic_info().logical_type_ref();
+        matches!(kind, Some(LogicalType::Timestamp(time)) if time.unit == TimeUnit::NANOS)
+    }));
+    let rows = (1..).zip(reader).map(move |(line, row)| {
         let fields = row.map_err(Fault::unreadable)?.into_columns();
-        let cells = fields.into_iter().map(|(_, field)| match field {
-            Field::Null => String::new(),
-            Field::Str(text) => text,
-            Field::Bytes(bytes) => bytes
-                .as_utf8()
-                .map_or_else(|_| bytes.to_string(), str::to_owned),
-            // pandas stores whole numbers as floats once a column has a gap.
-            Field::Double(number) => number.to_string(),
-            Field::Float(number) => number.to_string(),
-            other => other.to_string(),
-        });
+        let cells = (fields.into_iter().zip(&in_nanoseconds))
+            .map(|((_, field), &in_nanoseconds)| cell(field, in_nanoseconds));
         Ok(Row {
             line,
             cells: cells.collect(),
         })
     });
     Ok((header, Box::new(rows)))
+}
+
+fn cell(field: Field, in_nanoseconds: bool) -> String {
+    let moment = |count: i64, nanoseconds: i128| {
+        let moment = Timestamp::from_nanosecond(i128::from(count) * nanoseconds);
+        moment.map_or_else(|_| count.to_string(), |moment| moment.to_string())
+    };
+    match field {
+        Field::Null => String::new(),
+        Field::Str(text) => text,
+        Field::Bytes(bytes) => bytes
+            .as_utf8()
+            .map_or_else(|_| bytes.to_string(), str::to_owned),
+        // pandas stores whole numbers as floats once a column has a gap.
+        Field::Double(number) => number.to_string(),
+        Field::Float(number) => number.to_string(),
+        Field::TimestampMillis(count) => moment(count, 1_000_000),
+        Field::TimestampMicros(count) => moment(count, 1_000),
+        Field::Long(count) if in_nanoseconds => moment(count, 1),
+        other => other.to_string(),
+    }
 }
 
 /// A column's values since the last row group. Only the list of its own type is used.

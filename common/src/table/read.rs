@@ -1,34 +1,23 @@
 //! A table's header and a stream of its rows, whatever its format.
 
 use std::fmt::Display;
-use std::fs::File;
-use std::io::{self, BufRead, BufReader, Read};
 use std::path::Path;
 
-use encoding_rs_io::DecodeReaderBytesBuilder;
-use flate2::read::MultiGzDecoder;
-
-use super::{Encoding, Format, delimited, json_lines, parquet, same_name, xlsx};
+use super::fault::Fault;
+use super::open::Input;
+use super::{Encoding, same_name};
 use crate::InputError;
 use crate::error::excerpt;
+use crate::limits::{MOST_COLUMNS, MOST_ROW_BYTES, Unpacked};
 
 /// How many rows of titles and notes may stand above the header.
 pub(super) const HEADER_SEARCH_ROWS: usize = 20;
-/// Above any real ticket, and small enough that a file with no line breaks is refused at once.
-pub(super) const MAX_ROW_BYTES: u64 = 16 << 20;
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Row {
     /// The line or sheet row where it starts, from 1, as an editor shows it.
     pub line: u64,
     pub cells: Vec<String>,
-}
-
-/// What went wrong in a file, before the file's name is attached.
-pub(super) struct Fault {
-    pub line: Option<u64>,
-    pub message: String,
-    pub hint: &'static str,
 }
 
 pub(super) type Rows = Box<dyn Iterator<Item = Result<Row, Fault>>>;
@@ -41,6 +30,8 @@ pub struct Table {
     pub(super) header: Vec<String>,
     pub(super) layout: Layout,
     rows: Rows,
+    /// A workbook or a Parquet file may hold a text once, and use it in every row.
+    unpacked: Unpacked,
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -60,24 +51,45 @@ impl Table {
         encoding: Option<&'static Encoding>,
         expected: &[&str],
     ) -> Result<Self, InputError> {
-        let name = path.display().to_string();
         let is_header = |cells: &[String]| {
             cells
                 .iter()
                 .any(|cell| expected.iter().any(|name| same_name(cell, name)))
         };
-        match open(path, encoding, expected, &is_header) {
-            Ok(((header, _), _)) if header.is_empty() => Err(InputError::new(
+        Self::new(path, encoding, |input| input.table(expected[0], &is_header))
+    }
+
+    /// Each line is a cell of the one `column`, whatever the file's name.
+    pub fn of_lines(
+        path: &Path,
+        encoding: Option<&'static Encoding>,
+        column: &str,
+    ) -> Result<Self, InputError> {
+        Self::new(path, encoding, |input| input.bare(column))
+    }
+
+    fn new(
+        path: &Path,
+        encoding: Option<&'static Encoding>,
+        read: impl FnOnce(Input) -> Result<(Contents, Layout), Fault>,
+    ) -> Result<Self, InputError> {
+        let name = path.display().to_string();
+        let opened =
+            Input::open(path, encoding).and_then(|input| Ok((input.allowance, read(input)?)));
+        let (unpacked, ((header, rows), layout)) = opened.map_err(|fault| fault.within(&name))?;
+        match header.len() {
+            0 => Err(InputError::new(
                 format!("`{name}` is empty"),
                 "it needs a header and at least one row",
             )),
-            Ok(((header, rows), layout)) => Ok(Self {
+            1..=MOST_COLUMNS => Ok(Self {
                 name,
                 header,
                 layout,
                 rows,
+                unpacked,
             }),
-            Err(fault) => Err(fault.within(&name)),
+            _ => Err(Fault::too_wide(None).within(&name)),
         }
     }
 
@@ -152,11 +164,18 @@ impl Iterator for Table {
 
     fn next(&mut self) -> Option<Self::Item> {
         let width = self.header.len();
+        let measured = |row: Result<Row, Fault>| {
+            let row = row?;
+            let bytes = row.cells.iter().map(|cell| cell.len() as u64).sum();
+            if bytes > MOST_ROW_BYTES {
+                return Err(Fault::too_long(row.line));
+            }
+            self.unpacked.add(bytes)?;
+            Ok(row)
+        };
         // In a table of one column, a blank cell that was written out is an empty text.
-        let mut row = match self
-            .rows
-            .find(|row| width == 1 || !row.as_ref().is_ok_and(Row::is_blank))?
-        {
+        let mut rows = self.rows.by_ref().map(measured);
+        let mut row = match rows.find(|row| width == 1 || !row.as_ref().is_ok_and(Row::is_blank))? {
             Ok(row) => row,
             Err(fault) => return Some(Err(fault.within(&self.name))),
         };
@@ -182,123 +201,6 @@ impl Row {
     pub(super) fn is_blank(&self) -> bool {
         self.cells.iter().all(|cell| cell.trim().is_empty())
     }
-}
-
-impl Fault {
-    pub fn at(line: u64, message: impl Display, hint: &'static str) -> Self {
-        Self {
-            line: Some(line),
-            message: message.to_string(),
-            hint,
-        }
-    }
-
-    pub fn unreadable(error: impl Display) -> Self {
-        let hint =
-            "check the path, and that the file is whole and in the format that its extension names";
-        Self {
-            line: None,
-            message: error.to_string(),
-            hint,
-        }
-    }
-
-    pub fn not_utf8(line: u64) -> Self {
-        Self::at(
-            line,
-            "it is not UTF-8",
-            "name the file's encoding, as in --encoding windows-1252",
-        )
-    }
-
-    pub fn too_long(line: u64) -> Self {
-        let message = format!("it is longer than the limit of {} MiB", MAX_ROW_BYTES >> 20);
-        Self::at(
-            line,
-            message,
-            "look for a quote that is never closed, or for missing line breaks",
-        )
-    }
-
-    fn within(self, file: &str) -> InputError {
-        let message = match self.line {
-            Some(line) => format!("`{file}`, row {line}: {}", self.message),
-            None => format!("cannot read `{file}`: {}", self.message),
-        };
-        InputError::new(message, self.hint)
-    }
-}
-
-fn open(
-    path: &Path,
-    encoding: Option<&'static Encoding>,
-    expected: &[&str],
-    is_header: IsHeader,
-) -> Result<(Contents, Layout), Fault> {
-    let (format, gzipped) = Format::of(path);
-    let file = File::open(path).map_err(Fault::unreadable)?;
-    let decoded = |file: File| {
-        let bytes: Box<dyn Read> = if gzipped {
-            Box::new(MultiGzDecoder::new(file))
-        } else {
-            Box::new(file)
-        };
-        let mut decoder = DecodeReaderBytesBuilder::new();
-        decoder
-            .encoding(encoding)
-            .bom_override(true)
-            .utf8_passthru(true)
-            .strip_bom(true)
-            .build(bytes)
-    };
-    let delimited = |text: Box<dyn Read>| {
-        let (contents, separator) = delimited::read(text, format.usual_separator(), is_header)?;
-        Ok((contents, Layout::Delimited { separator }))
-    };
-    match format {
-        Format::Csv | Format::Tsv => delimited(Box::new(decoded(file))),
-        Format::Lines => {
-            // Spreadsheets also give this extension to tables.
-            let (mut rest, mut first) = (BufReader::new(decoded(file)), Vec::new());
-            rest.by_ref()
-                .take(MAX_ROW_BYTES)
-                .read_until(b'\n', &mut first)
-                .map_err(Fault::unreadable)?;
-            let is_table = delimited::is_wide_header(&first, is_header);
-            let text = io::Cursor::new(first).chain(rest);
-            if is_table {
-                return delimited(Box::new(text));
-            }
-            let rows = lines(text).map(|line| {
-                line.map(|(line, text)| Row {
-                    line,
-                    cells: vec![text],
-                })
-            });
-            Ok(((vec![expected[0].into()], Box::new(rows)), Layout::Lines))
-        }
-        Format::JsonLines => Ok((json_lines::read(lines(decoded(file)))?, Layout::Records)),
-        Format::Xlsx => Ok((xlsx::read(file, is_header)?, Layout::Records)),
-        Format::Parquet => Ok((parquet::read(file)?, Layout::Records)),
-    }
-}
-
-/// The lines that are not blank, each with its number.
-fn lines(reader: impl Read) -> impl Iterator<Item = Result<(u64, String), Fault>> {
-    let mut reader = BufReader::new(reader);
-    let all = (1..).map_while(move |number| {
-        let mut line = String::new();
-        match reader.by_ref().take(MAX_ROW_BYTES).read_line(&mut line) {
-            Ok(0) => None,
-            Ok(length) if length as u64 == MAX_ROW_BYTES => Some(Err(Fault::too_long(number))),
-            Ok(_) => Some(Ok((number, line.trim_end_matches(['\r', '\n']).to_owned()))),
-            Err(error) if error.kind() == io::ErrorKind::InvalidData => {
-                Some(Err(Fault::not_utf8(number)))
-            }
-            Err(error) => Some(Err(Fault::unreadable(error))),
-        }
-    });
-    all.filter(|line| !line.as_ref().is_ok_and(|(_, text)| text.trim().is_empty()))
 }
 
 /// The header's place among a table's first rows. Failing a match it is the widest row, so that

@@ -8,6 +8,7 @@ use anyhow::Result;
 use flate2::write::GzEncoder;
 
 use super::{Format, formula, json_lines, parquet, xlsx};
+use crate::InputError;
 
 #[derive(Clone, Debug)]
 pub enum Column {
@@ -53,6 +54,16 @@ impl Column {
 }
 
 impl TableWriter {
+    /// Checks, before any work, that the format of `name` can hold so many rows.
+    pub fn check_room(name: &Path, rows: u64) -> Result<(), InputError> {
+        match Format::of(name) {
+            (Format::Xlsx, _) if rows >= xlsx::SHEET_ROWS => {
+                Err(xlsx::no_room(&format!("{rows} rows")))
+            }
+            _ => Ok(()),
+        }
+    }
+
     /// `name` only chooses the format; the bytes go to `out`.
     pub fn new(
         out: impl Write + Send + 'static,

@@ -7,12 +7,12 @@ mod simulate;
 use std::path::PathBuf;
 
 use anyhow::Result;
-use cctop_common::InputError;
 use cctop_common::model::Model;
 use cctop_common::options::{at_least_one, share};
 use cctop_common::pairs::Pair;
 use cctop_common::table::{Column, TableAppender};
 use cctop_common::texts::{Corpus, Source};
+use cctop_common::{InputError, location};
 use clap::ArgGroup;
 use clap::builder::Resettable;
 
@@ -99,7 +99,7 @@ fn answers_so_far(args: &Args, corpus: &mut Corpus) -> Result<Vec<Pair>> {
         // The model's texts join the corpus here, where the interview will find them.
         Heritage::read(model, &Model::read(model)?, corpus)?.forget(&[], corpus);
     }
-    let is_new = !args.pairs[0].metadata().is_ok_and(|file| file.len() > 0);
+    let is_new = location::is_vacant(&args.pairs[0]);
     if is_new {
         eprintln!("`{}` holds no answers yet.", args.pairs[0].display());
     }

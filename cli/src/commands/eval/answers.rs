@@ -6,11 +6,11 @@ use std::path::Path;
 
 use anyhow::Result;
 use cctop_clustering::audit::{self, Chance, Estimate, Verdict};
-use cctop_common::InputError;
 use cctop_common::error::excerpt;
 use cctop_common::model::{ANSWERS_FILE, Model};
 use cctop_common::pairs::{Pair, Pairs};
 use cctop_common::texts::Corpus;
+use cctop_common::{InputError, location};
 use serde_json::{Value, json};
 
 use super::Args;
@@ -45,7 +45,7 @@ struct Report {
 
 pub fn trained_on(model: &Path, corpus: &mut Corpus) -> Result<HashSet<(usize, usize)>> {
     let mut stored = Pairs::default();
-    if model.join(ANSWERS_FILE).exists() {
+    if !location::is_absent(&model.join(ANSWERS_FILE)) {
         stored.read(&model.join(ANSWERS_FILE), None, corpus)?;
     }
     let trained = stored.rows.iter().filter(|pair| !pair.test);

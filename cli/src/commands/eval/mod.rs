@@ -4,10 +4,10 @@ mod labels;
 use std::path::PathBuf;
 
 use anyhow::Result;
-use cctop_common::InputError;
 use cctop_common::model::{Model, TOPICS_FILE};
 use cctop_common::options::share;
 use cctop_common::texts::Source;
+use cctop_common::{InputError, location};
 
 use crate::predictions::Inference;
 pub use answers::trained_on;
@@ -41,7 +41,7 @@ pub struct Args {
 
 pub fn run(mut args: Args) -> Result<()> {
     let files = &mut args.source.files;
-    let model = (args.predictions.is_none() || files[0].join(TOPICS_FILE).exists())
+    let model = (args.predictions.is_none() || location::open(&files[0].join(TOPICS_FILE)).is_ok())
         .then(|| files.remove(0));
     if files.is_empty() {
         return Err(InputError::new(

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
 use cctop_common::job::Files;
-use cctop_common::{Digest, InputError};
+use cctop_common::{Digest, InputError, location};
 use cctop_proto::JobReport;
 use serde_json::json;
 
@@ -92,7 +92,7 @@ fn files(args: &Args, mut session: Session, id: Digest) -> Result<()> {
         return output.produce(blob, || Ok(|mut out| session.fetch_into(blob, &mut out)));
     }
     let is_done = |folder: &Path| {
-        fs::read_to_string(folder.join(ID_FILE)).is_ok_and(|there| there == id.to_string())
+        location::read(&folder.join(ID_FILE)).is_ok_and(|there| there == id.to_string().as_bytes())
     };
     OutputFolder::open(&args.output, args.force, ID_FILE, "job's result")?.produce(is_done, || {
         Ok(|folder: &Path| {

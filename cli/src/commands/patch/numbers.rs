@@ -1,12 +1,11 @@
 //! TABLE: the numeric columns that a k-means reads, and the ids and labels beside them.
 
-use std::fs::File;
 use std::path::Path;
 
-use cctop_common::InputError;
 use cctop_common::error::excerpt;
 use cctop_common::patching::{MOST_CELLS, npy};
 use cctop_common::table::{Table, same_name};
+use cctop_common::{InputError, location};
 use ndarray::{Array2, Axis, s};
 
 use super::request::Input;
@@ -26,7 +25,7 @@ pub struct Numbers {
 
 impl Numbers {
     pub fn read(input: &Input, most_rows: usize) -> Result<Self, InputError> {
-        let numbers = match npy::is_named(&input.table) {
+        let numbers = match npy::is_array(&input.table) {
             true => Self::of_array(input, most_rows)?,
             false => Self::of_table(input, most_rows)?,
         };
@@ -184,7 +183,7 @@ impl Numbers {
 }
 
 pub fn read_array(path: &Path) -> Result<Array2<f64>, InputError> {
-    let read = File::open(path)
+    let read = location::open(path)
         .map_err(|error| error.to_string())
         .and_then(npy::read);
     let npy::Array { width, values } = read.map_err(|cause| {

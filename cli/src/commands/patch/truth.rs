@@ -83,6 +83,7 @@ fn rows_of_texts(input: &Input) -> Result<Vec<TextRow>> {
     let source = Source {
         files: input.texts.clone(),
         encoding: input.encoding,
+        lines: false,
         columns: Columns {
             text: input.text_column.clone(),
             id: input.id_column.clone(),
@@ -99,7 +100,7 @@ fn rows_of_texts(input: &Input) -> Result<Vec<TextRow>> {
 }
 
 fn read_labels(path: &Path, input: &Input, numbers: &Numbers) -> Result<Vec<String>, InputError> {
-    if npy::is_named(path) {
+    if npy::is_array(path) {
         let array = read_array(path)?;
         if array.ncols() > 1 {
             let message = format!("`{}` has {} columns", path.display(), array.ncols());

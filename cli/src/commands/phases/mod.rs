@@ -8,6 +8,7 @@ use std::path::Path;
 
 use anyhow::Result;
 use cctop_common::job::Job;
+use cctop_common::location;
 use cctop_common::phases::{PhasesJob, REPORT_FILE, Report};
 
 use super::train::fetch_files;
@@ -65,7 +66,7 @@ pub fn run_file(file: &JobFile, options: RunOptions) -> Result<()> {
 }
 
 fn read_report(folder: &Path) -> Result<Report> {
-    Ok(serde_json::from_slice(&std::fs::read(
-        folder.join(REPORT_FILE),
+    Ok(serde_json::from_slice(&location::read(
+        &folder.join(REPORT_FILE),
     )?)?)
 }

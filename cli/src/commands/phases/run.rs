@@ -318,6 +318,7 @@ fn with_truth(flags: &Flags, files: Vec<PathBuf>) -> Source {
     Source {
         files,
         encoding: flags.source.encoding,
+        lines: flags.source.lines,
         columns: Columns {
             label: Some(flags.truth_column.clone()),
             ..flags.source.columns.clone()

@@ -4,6 +4,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::Result;
 use cctop_common::job::{Job, TrainJob};
+use cctop_common::location::Place;
 use cctop_common::model::{Encoder, Model};
 use cctop_common::options::{Learning, Precision, Recipe, Tuning};
 use cctop_common::pairs::Pairs;
@@ -170,7 +171,8 @@ fn read_texts(source: &mut Source, model: &Model) -> Result<Corpus> {
 fn ids_to_forget(values: &[String]) -> Result<Vec<String>> {
     let mut ids = Vec::new();
     for value in values {
-        if !Path::new(value).is_file() {
+        if matches!(Place::of(value.as_ref()), Place::Local(path) if !path.exists() || path.is_dir())
+        {
             ids.extend(value.split(',').map(str::to_owned));
             continue;
         }

@@ -1,15 +1,18 @@
 //! Outputs appear whole or not at all, and replace something else only with `--force`.
 
+mod target;
+
 use std::fs::{self, File};
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result};
+use anyhow::Result;
+use cctop_common::cache::cache_folder;
+use cctop_common::location::{self, Place};
 use cctop_common::model::{EncoderFolder, HEAD_FILE, Model, TOPICS_FILE};
 use cctop_common::{Digest, InputError};
 
-use crate::interrupt::{Cleanup, undisturbed};
-use crate::local::cache_folder;
+use target::{Target, resolved};
 
 #[derive(clap::Args)]
 #[command(next_help_heading = "Output")]
@@ -60,10 +63,10 @@ impl FileArgs {
         if name == Path::new("-") || name.metadata().is_ok_and(|existing| !existing.is_file()) {
             return Ok(OutputFile { name, target: None });
         }
-        let target = Target::new(&name, self.force)?;
+        let target = Target::new(&name, self.force, None)?;
         if inputs
             .into_iter()
-            .any(|input| input.canonicalize().is_ok_and(|input| input == target.path))
+            .any(|input| resolved(input).is_ok_and(|input| input == target.path))
         {
             return Err(InputError::new(
                 format!("`{}` is also an input", name.display()),
@@ -94,23 +97,36 @@ impl OutputFile {
                 Box::new(File::create(&self.name)?)
             });
         };
-        let content = |path: &Path| File::open(path).and_then(Digest::of_reader);
-        // A receipt says that some work once gave some content.
-        let receipts = cache_folder()?.join("receipts");
-        let receipt =
-            |content: Digest| receipts.join(Digest::of_work(&(work, content)).to_string());
-        if content(&target.path).is_ok_and(|content| receipt(content).exists()) {
+        if self.is_done(work)? {
             return target.up_to_date();
         }
-        target.check_free()?;
         let write = prepare()?;
         target.replace(|staged| {
             write(Box::new(File::create(staged)?))?;
             File::open(staged)?.sync_all()?;
-            fs::create_dir_all(&receipts)?;
-            Ok(fs::write(receipt(content(staged)?), "")?)
+            let receipt = receipt(work, staged)?;
+            fs::create_dir_all(receipt.with_file_name(""))?;
+            Ok(fs::write(receipt, "")?)
         })
     }
+
+    /// Whether the file holds the result of `work`. It is an error if it holds something else to keep.
+    pub fn is_done(&self, work: Digest) -> Result<bool> {
+        let Some(target) = &self.target else {
+            return Ok(false);
+        };
+        if receipt(work, &target.path).is_ok_and(|receipt| receipt.exists()) {
+            return Ok(true);
+        }
+        target.check_free().map(|()| false)
+    }
+}
+
+/// An empty file in the cache, which says that some work once gave this file's content.
+fn receipt(work: Digest, file: &Path) -> Result<PathBuf> {
+    let content = Digest::of_reader(location::open(file)?)?;
+    let name = Digest::of_work(&(work, content)).to_string();
+    Ok(cache_folder()?.join("receipts").join(name))
 }
 
 /// A folder that is to be written.
@@ -118,9 +134,13 @@ pub struct OutputFolder(Target);
 
 impl OutputFolder {
     /// A folder with the file `sign` is `what` this command writes, and nothing else is ever replaced.
-    pub fn open(path: &Path, force: bool, sign: &str, what: &str) -> Result<Self> {
-        let target = Target::new(path, force)?;
-        if target.is_taken() && !path.join(sign).exists() {
+    pub fn open(path: &Path, force: bool, sign: &'static str, what: &str) -> Result<Self> {
+        if Place::of(path) == Place::StandardInput {
+            let message = format!("a {what} is a folder, and cannot go to stdout");
+            return Err(InputError::new(message, "give --output a path or a URL").into());
+        }
+        let target = Target::new(path, force, Some(sign))?;
+        if target.is_taken()? && location::is_absent(&path.join(sign)) {
             return Err(InputError::new(
                 format!("`{}` exists and is not a cctop {what}", path.display()),
                 format!("choose another --output; even --force replaces only a {what}"),
@@ -158,13 +178,8 @@ impl OutputModel {
 
     /// For a model that is made from `source`, which must stay as it is.
     pub fn apart_from(source: &Path, path: &Path, force: bool) -> Result<Self> {
-        let (source, target) = (source.canonicalize()?, std::path::absolute(path)?);
-        let resolved = |folder: &Path| folder.canonicalize().ok();
-        let is_inside = target
-            .ancestors()
-            .find_map(resolved)
-            .is_some_and(|found| found.starts_with(&source));
-        if is_inside || resolved(&target).is_some_and(|target| source.starts_with(target)) {
+        let (source, target) = (resolved(source)?, resolved(path)?);
+        if target.starts_with(&source) || source.starts_with(&target) {
             return Err(InputError::new(
                 format!(
                     "writing `{}` would change the model that it is made from",
@@ -194,92 +209,10 @@ impl OutputModel {
     ) -> Result<()> {
         let is_done = |path: &Path| {
             Model::read(path).is_ok_and(is_wanted)
-                && path.join(HEAD_FILE).exists()
+                && !location::is_absent(&path.join(HEAD_FILE))
                 && EncoderFolder::read(path, "").is_ok()
         };
         self.0.produce(is_done, prepare)
-    }
-}
-
-struct Target {
-    /// With links followed, so that a link to the output stays a link.
-    path: PathBuf,
-    name: String,
-    force: bool,
-}
-
-impl Target {
-    fn new(path: &Path, force: bool) -> Result<Self> {
-        let name = path.display().to_string();
-        if name.contains("://") {
-            return Err(InputError::new(
-                format!("cannot write to the URL `{name}`"),
-                "give --output a path on this machine",
-            )
-            .into());
-        }
-        let target = Self {
-            path: path.canonicalize().or_else(|_| std::path::absolute(path))?,
-            name,
-            force,
-        };
-        target.staging().map_err(|error| {
-            let message = format!("cannot write `{}`: {}", target.name, error.kind());
-            InputError::new(
-                message,
-                "choose an --output in a folder that exists and that you can write to",
-            )
-        })?;
-        Ok(target)
-    }
-
-    /// A hidden folder beside the output, so that a rename can move things in and out.
-    fn staging(&self) -> io::Result<tempfile::TempDir> {
-        tempfile::Builder::new()
-            .prefix(".cctop-")
-            .tempdir_in(self.path.parent().unwrap_or(&self.path))
-    }
-
-    /// An empty folder or file, as `mktemp` makes, holds nothing to lose.
-    fn is_taken(&self) -> bool {
-        match fs::read_dir(&self.path) {
-            Ok(mut entries) => entries.next().is_some(),
-            Err(_) => self.path.metadata().is_ok_and(|file| file.len() > 0),
-        }
-    }
-
-    fn check_free(&self) -> Result<(), InputError> {
-        if self.is_taken() && !self.force {
-            let message = format!("`{}` exists, and is not this command's result", self.name);
-            return Err(InputError::new(
-                message,
-                "pass --force to replace it, or choose another --output",
-            ));
-        }
-        Ok(())
-    }
-
-    fn up_to_date(&self) -> Result<()> {
-        eprintln!("`{}` is up to date.", self.name);
-        Ok(())
-    }
-
-    fn replace(&self, write: impl FnOnce(&Path) -> Result<()>) -> Result<()> {
-        let staging = self.staging()?;
-        let (new, old) = (staging.path().join("new"), staging.path().join("old"));
-        let _remove_staging = Cleanup::new(move || drop(staging));
-        write(&new).with_context(|| format!("cannot write `{}`", self.name))?;
-        self.check_free()?;
-        let swap = || {
-            // A rename cannot replace a folder that has files.
-            if new.is_dir() && self.path.exists() {
-                fs::rename(&self.path, &old)?;
-                return fs::rename(&new, &self.path)
-                    .or_else(|error| fs::rename(&old, &self.path).and(Err(error)));
-            }
-            fs::rename(&new, &self.path)
-        };
-        undisturbed(swap).with_context(|| format!("cannot put `{}` in place", self.name))
     }
 }
 

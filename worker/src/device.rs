@@ -32,6 +32,8 @@ pub(crate) struct Arithmetic {
     /// For embeddings, LayerNorm and the residual stream. A GPU is bound by memory there; a CPU is
     /// not, and its LayerNorm sums gradients in the input's own type.
     pub stream: Kind,
+    /// Whether our own CPU kernels stand in for libtorch's operators.
+    pub own_kernels: bool,
 }
 
 impl Hardware {
@@ -119,6 +121,7 @@ impl Hardware {
             device: self.device,
             product,
             stream: if on_gpu { product } else { Kind::Float },
+            own_kernels: !on_gpu,
         }
     }
 

@@ -3,7 +3,7 @@
 use tch::{Device, Kind, Tensor};
 
 use super::Packed;
-use super::cpu_attention::Shape;
+use super::cpu::attention::Shape;
 use crate::bridge::cuda::flash_attention;
 
 pub struct Attention {
@@ -128,12 +128,9 @@ fn by_head(query_key_value: &Tensor, heads: usize) -> [Tensor; 3] {
 }
 
 fn on_host(tensor: &Tensor) -> Tensor {
-    tensor
-        .to_device(Device::Cpu)
-        .to_kind(Kind::Float)
-        .contiguous()
+    tensor.to_device(Device::Cpu).contiguous()
 }
 
 fn like(tensor: &Tensor, other: &Tensor) -> Tensor {
-    tensor.to_kind(other.kind()).to_device(other.device())
+    tensor.to_device(other.device())
 }

@@ -7,8 +7,8 @@ use cctop_common::model::{Architecture, Encoder, Family, Pooling};
 use tch::{Kind, Tensor};
 
 use super::attention::Attention;
+use super::operators::{Affine, Dropout, GeluTape, NormTape, Stream};
 use super::{Packed, Tokens};
-use crate::bridge::layer_norm_backward;
 use crate::device::Arithmetic;
 
 /// The weights; or, in the same shape, where their gradients add up.
@@ -33,12 +33,6 @@ struct Layer {
     output_norm: Affine,
 }
 
-/// A linear layer or a LayerNorm.
-struct Affine {
-    weight: Tensor,
-    bias: Tensor,
-}
-
 /// What the backward pass needs of the forward one.
 pub struct Tape {
     norm: NormTape,
@@ -46,23 +40,25 @@ pub struct Tape {
     layers: Vec<LayerTape>,
 }
 
-struct LayerTape {
+struct LayerTape(AttentionTape, FeedForwardTape);
+
+struct AttentionTape {
     input: Tensor,
     attention: Attention,
-    merge_dropout: Dropout,
-    attention_norm: NormTape,
-    attended: Tensor,
-    expanded: Tensor,
-    activated: Tensor,
-    contract_dropout: Dropout,
-    output_norm: NormTape,
+    dropout: Dropout,
+    norm: NormTape,
 }
 
-/// The input, and each token's mean and inverse deviation.
-struct NormTape([Tensor; 3]);
+struct FeedForwardTape {
+    input: Tensor,
+    gelu: GeluTape,
+    activated: Tensor,
+    dropout: Dropout,
+    norm: NormTape,
+}
 
-/// The mask and the scale, if anything was dropped.
-struct Dropout(Option<(Tensor, f64)>);
+/// A gradient as a branch's part and the residual stream's, which the next LayerNorm adds.
+type Gradient = (Option<Tensor>, Tensor);
 
 impl Bert {
     /// `tensors` come in a [`Checkpoint`](super::Checkpoint)'s order.
@@ -117,54 +113,54 @@ impl Bert {
 
     /// One float32 vector for each text.
     pub fn pooled(&self, batch: &Packed) -> Tensor {
-        let (embedded, _) = self.embed(batch);
-        self.pool(
-            &self
-                .layers
-                .iter()
-                .fold(embedded, |x, layer| self.layer(layer, &x, batch, 0.0).0),
-            batch,
-        )
+        let by = self.arithmetic;
+        let (mut x, _) = self.embed(batch);
+        for layer in &self.layers {
+            let (attended, _) = self.attend(layer, x, batch, 0.0);
+            let activated = by.gelu(by.linear(&layer.expand, &attended.narrow));
+            let contracted = by.linear(&layer.contract, &activated);
+            (x, _) = self.add_and_norm(&layer.output_norm, Some(contracted), attended.wide);
+        }
+        self.pool(&x.wide, batch)
     }
 
     /// [`pooled`](Self::pooled), for training.
     pub fn forward(&self, batch: &Packed, dropout_share: f64) -> (Tensor, Tape) {
-        let (embedded, norm) = self.embed(batch);
-        let (mut x, dropout) = Dropout::apply(embedded, dropout_share);
+        let (mut x, norm) = self.embed(batch);
+        let (kept, dropout) = Dropout::apply(x.wide.shallow_clone(), dropout_share);
+        if dropout.dropped_any() {
+            x = self.arithmetic.stream_of(kept);
+        }
         let mut layers = Vec::new();
         for layer in &self.layers {
-            let (output, tape) = self.layer(layer, &x, batch, dropout_share);
+            let (attended, attention) = self.attend(layer, x, batch, dropout_share);
+            let (output, feed_forward) = self.feed_forward(layer, attended, dropout_share);
             x = output;
-            layers.push(tape);
+            layers.push(LayerTape(attention, feed_forward));
         }
-        (
-            self.pool(&x, batch),
-            Tape {
-                norm,
-                dropout,
-                layers,
-            },
-        )
+        let tape = Tape {
+            norm,
+            dropout,
+            layers,
+        };
+        (self.pool(&x.wide, batch), tape)
     }
 
     /// Adds to `sums` the weights' gradients, given that of the pooled vectors.
     pub fn backward(&self, batch: &Packed, tape: Tape, of_pooled: &Tensor, sums: &mut Self) {
-        let mut gradient = self.unpool(of_pooled, batch);
-        for ((layer, tape), sums) in self
-            .layers
-            .iter()
-            .zip(tape.layers)
-            .zip(&mut sums.layers)
-            .rev()
-        {
-            gradient = self.layer_backward(layer, tape, batch, &gradient, sums);
+        let by = self.arithmetic;
+        let mut gradient = (None, self.unpool(of_pooled, batch));
+        let layers = self.layers.iter().zip(tape.layers).zip(&mut sums.layers);
+        for ((layer, LayerTape(attention, feed_forward)), sums) in layers.rev() {
+            gradient = self.feed_forward_backward(layer, feed_forward, gradient, sums);
+            gradient = self.attend_backward(layer, attention, batch, gradient, sums);
         }
-        let gradient = self.norm.norm_backward(
-            &tape.norm,
-            &tape.dropout.backward(&gradient),
-            &mut sums.norm,
-        );
-        let gradient = gradient.to_kind(Kind::Float);
+        let (mut branch, mut stream) = gradient;
+        if tape.dropout.dropped_any() {
+            stream = (tape.dropout).backward(by.residual_sum(branch.take(), stream));
+        }
+        let gradient = by.norm_backward(&self.norm, &tape.norm, branch, stream, &mut sums.norm);
+        let gradient = gradient.wide.to_kind(Kind::Float);
         let _ = sums.words.index_add_(0, &batch.ids, &gradient);
         let _ = sums.positions.index_add_(0, &batch.positions, &gradient);
         if let Some(token_type) = &mut sums.token_type {
@@ -172,104 +168,102 @@ impl Bert {
         }
     }
 
-    fn embed(&self, batch: &Packed) -> (Tensor, NormTape) {
+    fn embed(&self, batch: &Packed) -> (Stream, NormTape) {
         let mut sum = self.words.index_select(0, &batch.ids);
         if let Some(token_type) = &self.token_type {
             sum += token_type;
         }
         sum += self.positions.index_select(0, &batch.positions);
-        self.norm.norm(sum, &self.architecture)
+        self.add_and_norm(&self.norm, None, sum)
     }
 
-    fn layer(
+    fn attend(
         &self,
         layer: &Layer,
-        x: &Tensor,
+        x: Stream,
         batch: &Packed,
         dropout: f64,
-    ) -> (Tensor, LayerTape) {
-        let input = x.to_kind(self.arithmetic.product);
-        let attention = Attention::forward(
-            layer.query_key_value.linear(&input),
-            batch,
-            self.architecture.heads,
+    ) -> (Stream, AttentionTape) {
+        let (by, heads) = (self.arithmetic, self.architecture.heads);
+        let query_key_value = by.linear(&layer.query_key_value, &x.narrow);
+        let attention = Attention::forward(query_key_value, batch, heads, dropout);
+        let (merged, dropout) = Dropout::apply(by.linear(&layer.merge, &attention.mixed), dropout);
+        let (output, norm) = self.add_and_norm(&layer.attention_norm, Some(merged), x.wide);
+        let tape = AttentionTape {
+            input: x.narrow,
+            attention,
             dropout,
-        );
-        let (merged, merge_dropout) = Dropout::apply(layer.merge.linear(&attention.mixed), dropout);
-        let (x, attention_norm) = layer
-            .attention_norm
-            .norm(self.onto_stream(&merged, x), &self.architecture);
-
-        let attended = x.to_kind(self.arithmetic.product);
-        let expanded = layer.expand.linear(&attended);
-        let activated = expanded.gelu("none");
-        let (contracted, contract_dropout) =
-            Dropout::apply(layer.contract.linear(&activated), dropout);
-        let (x, output_norm) = layer
-            .output_norm
-            .norm(self.onto_stream(&contracted, &x), &self.architecture);
-        (
-            x,
-            LayerTape {
-                input,
-                attention,
-                merge_dropout,
-                attention_norm,
-                attended,
-                expanded,
-                activated,
-                contract_dropout,
-                output_norm,
-            },
-        )
+            norm,
+        };
+        (output, tape)
     }
 
-    fn layer_backward(
+    fn attend_backward(
         &self,
         layer: &Layer,
-        tape: LayerTape,
+        tape: AttentionTape,
         batch: &Packed,
-        gradient: &Tensor,
+        (branch, stream): Gradient,
         sums: &mut Layer,
-    ) -> Tensor {
-        let stream =
-            layer
-                .output_norm
-                .norm_backward(&tape.output_norm, gradient, &mut sums.output_norm);
-        let branch = tape
-            .contract_dropout
-            .backward(&stream.to_kind(self.arithmetic.product));
-        let branch = layer
-            .contract
-            .linear_backward(&tape.activated, &branch, &mut sums.contract);
-        let branch = tape.expanded.gelu_backward(&branch, "none");
-        let branch = layer
-            .expand
-            .linear_backward(&tape.attended, &branch, &mut sums.expand);
-
-        let stream = self.onto_stream(&branch, &stream);
-        let stream = layer.attention_norm.norm_backward(
-            &tape.attention_norm,
-            &stream,
-            &mut sums.attention_norm,
+    ) -> Gradient {
+        let (by, norm) = (self.arithmetic, &layer.attention_norm);
+        let sum = by.norm_backward(norm, &tape.norm, branch, stream, &mut sums.attention_norm);
+        let branch = tape.dropout.backward(sum.narrow);
+        let branch = by.linear_backward(
+            &layer.merge,
+            &tape.attention.mixed,
+            &branch,
+            &mut sums.merge,
         );
-        let branch = tape
-            .merge_dropout
-            .backward(&stream.to_kind(self.arithmetic.product));
-        let branch = layer
-            .merge
-            .linear_backward(&tape.attention.mixed, &branch, &mut sums.merge);
         let branch = tape.attention.backward(batch, &branch);
-        let branch =
-            layer
-                .query_key_value
-                .linear_backward(&tape.input, &branch, &mut sums.query_key_value);
-        self.onto_stream(&branch, &stream)
+        let sums = &mut sums.query_key_value;
+        let branch = by.linear_backward(&layer.query_key_value, &tape.input, &branch, sums);
+        (Some(branch), sum.wide)
     }
 
-    /// The residual sum. It may overwrite `branch`.
-    fn onto_stream(&self, branch: &Tensor, stream: &Tensor) -> Tensor {
-        branch.to_kind(self.arithmetic.stream).g_add_(stream)
+    fn feed_forward(&self, layer: &Layer, x: Stream, dropout: f64) -> (Stream, FeedForwardTape) {
+        let by = self.arithmetic;
+        let (activated, gelu) = by.gelu_for_training(by.linear(&layer.expand, &x.narrow));
+        let (contracted, dropout) = Dropout::apply(by.linear(&layer.contract, &activated), dropout);
+        let (output, norm) = self.add_and_norm(&layer.output_norm, Some(contracted), x.wide);
+        let tape = FeedForwardTape {
+            input: x.narrow,
+            gelu,
+            activated,
+            dropout,
+            norm,
+        };
+        (output, tape)
+    }
+
+    fn feed_forward_backward(
+        &self,
+        layer: &Layer,
+        tape: FeedForwardTape,
+        (branch, stream): Gradient,
+        sums: &mut Layer,
+    ) -> Gradient {
+        let (by, norm) = (self.arithmetic, &layer.output_norm);
+        let sum = by.norm_backward(norm, &tape.norm, branch, stream, &mut sums.output_norm);
+        let branch = tape.dropout.backward(sum.narrow);
+        let branch = by.linear_backward(
+            &layer.contract,
+            &tape.activated,
+            &branch,
+            &mut sums.contract,
+        );
+        let branch = tape.gelu.backward(branch);
+        let branch = by.linear_backward(&layer.expand, &tape.input, &branch, &mut sums.expand);
+        (Some(branch), sum.wide)
+    }
+
+    fn add_and_norm(
+        &self,
+        norm: &Affine,
+        branch: Option<Tensor>,
+        stream: Tensor,
+    ) -> (Stream, NormTape) {
+        (self.arithmetic).norm(norm, branch, stream, self.architecture.norm_epsilon)
     }
 
     fn pool(&self, x: &Tensor, batch: &Packed) -> Tensor {
@@ -298,57 +292,6 @@ impl Bert {
             Pooling::Mean => (gradient / batch.lengths())
                 .to_kind(kind)
                 .index_select(0, &batch.owners),
-        }
-    }
-}
-
-impl Affine {
-    fn linear(&self, input: &Tensor) -> Tensor {
-        input.linear(&self.weight, Some(&self.bias))
-    }
-
-    fn linear_backward(&self, input: &Tensor, gradient: &Tensor, sums: &mut Self) -> Tensor {
-        if gradient.kind() == Kind::Float {
-            let _ = sums.weight.addmm_(&gradient.tr(), input);
-        } else {
-            sums.weight += gradient.tr().mm(input);
-        }
-        sums.bias += gradient.sum_dim_intlist(0, false, None);
-        gradient.mm(&self.weight)
-    }
-
-    fn norm(&self, input: Tensor, architecture: &Architecture) -> (Tensor, NormTape) {
-        let (output, mean, inverse_deviation) = input.native_layer_norm(
-            [architecture.width as i64],
-            Some(&self.weight),
-            Some(&self.bias),
-            architecture.norm_epsilon,
-        );
-        (output, NormTape([input, mean, inverse_deviation]))
-    }
-
-    fn norm_backward(&self, tape: &NormTape, gradient: &Tensor, sums: &mut Self) -> Tensor {
-        let [of_input, of_weight, of_bias] =
-            layer_norm_backward(gradient, tape.0.each_ref(), &self.weight, &self.bias);
-        sums.weight += of_weight;
-        sums.bias += of_bias;
-        of_input
-    }
-}
-
-impl Dropout {
-    fn apply(x: Tensor, share: f64) -> (Tensor, Self) {
-        if share == 0.0 {
-            return (x, Self(None));
-        }
-        let (x, mask) = x.native_dropout(share, true);
-        (x, Self(Some((mask, 1.0 / (1.0 - share)))))
-    }
-
-    fn backward(&self, gradient: &Tensor) -> Tensor {
-        match &self.0 {
-            Some((mask, scale)) => Tensor::native_dropout_backward(gradient, mask, *scale),
-            None => gradient.shallow_clone(),
         }
     }
 }

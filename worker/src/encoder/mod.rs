@@ -2,9 +2,9 @@
 
 mod attention;
 mod bert;
-mod cpu_attention;
+mod cpu;
+mod operators;
 mod packed;
-mod small_matrix;
 mod tokens;
 mod weights;
 

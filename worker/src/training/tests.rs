@@ -17,8 +17,12 @@ const TEXTS: usize = 30;
 
 /// 41 pairs in batches of 8 end each epoch with one pair, which leaves some ranks without any.
 fn trainer(token_budget: usize, precision: Precision) -> Trainer {
+    trainer_with(token_budget, Hardware::cpu().arithmetic(precision))
+}
+
+fn trainer_with(token_budget: usize, arithmetic: Arithmetic) -> Trainer {
     let config = serde_json::json!({
-        "model_type": "bert", "hidden_size": 16, "intermediate_size": 32, "num_hidden_layers": 2,
+        "model_type": "bert", "hidden_size": 20, "intermediate_size": 52, "num_hidden_layers": 2,
         "num_attention_heads": 2, "max_position_embeddings": 24,
     });
     let architecture = Architecture::from_config(&config).unwrap();
@@ -51,12 +55,7 @@ fn trainer(token_budget: usize, precision: Precision) -> Trainer {
     let checkpoint = Checkpoint::random(&architecture, WORDS_KNOWN as usize);
     let encoder = Encoder::new(config, Digest::of("weights"), Digest::of("tokenizer")).unwrap();
     assert_eq!(encoder.pooling, Pooling::Mean);
-    Trainer::new(
-        &encoder,
-        checkpoint,
-        course,
-        Hardware::cpu().arithmetic(precision),
-    )
+    Trainer::new(&encoder, checkpoint, course, arithmetic)
 }
 
 fn take_steps(trainer: &mut Trainer, group: &mut dyn Group, steps: usize) {
@@ -226,4 +225,23 @@ fn bfloat16_gradients_are_close_to_float32s() {
         .map(|precision| first_sums(&mut trainer(1000, precision)).0);
     let error = ((&narrow - &wide).norm() / wide.norm()).double_value(&[]);
     assert!(error > 0.0 && error < 0.03, "{error}");
+}
+
+#[test]
+fn our_kernels_and_libtorchs_operators_agree() {
+    for (precision, bound) in [(Precision::Float32, 1e-5), (Precision::Bfloat16, 0.03)] {
+        let [own, plain] = [true, false].map(|own_kernels| {
+            let arithmetic = Arithmetic {
+                own_kernels,
+                ..Hardware::cpu().arithmetic(precision)
+            };
+            let mut trainer = trainer_with(1000, arithmetic);
+            let batch = trainer.bert.pack(&trainer.course.tokens, &[3, 1, 4]);
+            [trainer.bert.pooled(&batch), first_sums(&mut trainer).0]
+        });
+        for (own, plain) in own.iter().zip(&plain) {
+            let error = ((own - plain).norm() / plain.norm()).double_value(&[]);
+            assert!(error < bound, "{precision:?}: {error}");
+        }
+    }
 }

@@ -1,0 +1,113 @@
+//! A product's operand, laid out so that the innermost loop reads it straight through.
+
+use std::ops::Range;
+
+use tch::{Kind, Tensor};
+
+use super::lanes::{LANES, replace, transposed};
+use super::tile::{Line, WIDTH};
+use super::{Number, Rows, cut, each_piece, empty, prefetch};
+
+/// Lines that a thread fills in every panel at once.
+const PIECE_LINES: usize = 32;
+
+/// A matrix whose columns are cut into panels, each with a line for every word of the sum. The columns
+/// beyond the last hold anything.
+pub struct Panels {
+    words: Tensor,
+    pub columns: usize,
+}
+
+impl Panels {
+    fn empty(columns: usize, lines: usize) -> Self {
+        Self {
+            words: empty(columns.div_ceil(WIDTH), lines * WIDTH, Kind::Float),
+            columns,
+        }
+    }
+
+    /// A row for each panel.
+    pub fn words(&self) -> Rows<'_, f32> {
+        Rows::of(&self.words)
+    }
+
+    /// For a sum that runs down these `rows`.
+    pub fn down<T: Number>(source: &Rows<T>, rows: Range<usize>) -> Self {
+        let lines = rows.len().div_ceil(T::IN_WORD);
+        let panels = Self::empty(source.width, lines);
+        let (words, nothing) = (&panels.words(), &vec![T::ZERO; source.width]);
+        each_piece(
+            lines.div_ceil(PIECE_LINES),
+            #[inline(always)]
+            |piece, (), _| {
+                for line in piece * PIECE_LINES..lines.min((piece + 1) * PIECE_LINES) {
+                    let row = rows.start + line * T::IN_WORD;
+                    let next = match row + 1 < rows.end {
+                        true => source.row(row + 1),
+                        false => nothing,
+                    };
+                    let (first, first_rest) = source.row(row).as_chunks::<WIDTH>();
+                    let (next, next_rest) = next.as_chunks::<WIDTH>();
+                    // SAFETY: the line is this piece's.
+                    let own = |panel| unsafe { words.part_mut(panel, line * WIDTH, WIDTH) };
+                    for (panel, (first, next)) in first.iter().zip(next).enumerate() {
+                        prefetch(words.place(panel, (line + 2).min(lines - 1) * WIDTH, WIDTH));
+                        replace::<WIDTH, f32>(
+                            own(panel),
+                            #[inline(always)]
+                            |column, _| first[column].word(next[column]),
+                        );
+                    }
+                    for (column, (a, &b)) in first_rest.iter().zip(next_rest).enumerate() {
+                        own(first.len())[column] = a.word(b);
+                    }
+                }
+            },
+        );
+        panels
+    }
+
+    /// For a sum that runs across the rows of `source`, each of which becomes a column.
+    pub fn across(source: &Rows<f32>) -> Self {
+        let panels = Self::empty(source.count, source.width);
+        let words = &panels.words();
+        each_piece(
+            words.count,
+            #[inline(always)]
+            |panel, (), registers| {
+                let columns = panel * WIDTH..source.count.min((panel + 1) * WIDTH);
+                // SAFETY: the panel is this piece's.
+                let (lines, _) = unsafe { words.row_mut(panel) }.as_chunks_mut::<WIDTH>();
+                for (part, rows) in cut(&columns, LANES).enumerate() {
+                    rows.clone().for_each(|row| prefetch(source.row(row)));
+                    for (number, lines) in lines.chunks_mut(LANES).enumerate() {
+                        let mut square = [[0.0; LANES]; LANES];
+                        if rows.len() == LANES && lines.len() == LANES {
+                            for (row, own) in square.iter_mut().enumerate() {
+                                *own = source.row(rows.start + row).as_chunks().0[number];
+                            }
+                        } else {
+                            for (row, own) in rows.clone().zip(&mut square) {
+                                own[..lines.len()].copy_from_slice(
+                                    &source.row(row)[number * LANES..][..lines.len()],
+                                );
+                            }
+                        }
+                        for (line, values) in lines.iter_mut().zip(transposed(square, registers)) {
+                            line.as_chunks_mut().0[part] = values;
+                        }
+                    }
+                }
+            },
+        );
+        panels
+    }
+}
+
+#[inline(always)]
+pub fn lines(panel: &[f32]) -> &[Line] {
+    // SAFETY: any bits make a line.
+    let (before, lines, _) = unsafe { panel.align_to() };
+    assert!(before.is_empty(), "libtorch aligns its tensors");
+    lines
+}

@@ -1,0 +1,190 @@
+//! What a layer is made of, forward and backward: by libtorch's operators, or by our own CPU kernels.
+
+use tch::{Kind, Tensor};
+
+use super::cpu::products::Products;
+use super::cpu::rowwise;
+use crate::bridge::layer_norm_backward;
+use crate::device::Arithmetic;
+
+/// A linear layer or a LayerNorm.
+pub struct Affine {
+    pub weight: Tensor,
+    pub bias: Tensor,
+}
+
+/// The residual stream or its gradient, and the same in the products' precision.
+pub struct Stream {
+    pub wide: Tensor,
+    pub narrow: Tensor,
+}
+
+pub enum NormTape {
+    /// The input, and each token's mean and inverse deviation.
+    Libtorch([Tensor; 3]),
+    Own([Tensor; 2]),
+}
+
+pub enum GeluTape {
+    Input(Tensor),
+    Slopes(Tensor),
+}
+
+/// The mask and the scale, if anything was dropped.
+pub struct Dropout(Option<(Tensor, f64)>);
+
+/// The methods that take a tensor by value may overwrite it.
+impl Arithmetic {
+    fn products(self, layer: &Affine) -> Option<Products> {
+        self.own_kernels.then(|| Products::suiting(&layer.weight))?
+    }
+
+    pub(super) fn linear(self, layer: &Affine, input: &Tensor) -> Tensor {
+        match self.products(layer) {
+            Some(products) => products.linear(input, &layer.weight, &layer.bias),
+            None => input.linear(&layer.weight, Some(&layer.bias)),
+        }
+    }
+
+    pub(super) fn linear_backward(
+        self,
+        layer: &Affine,
+        input: &Tensor,
+        gradient: &Tensor,
+        sums: &mut Affine,
+    ) -> Tensor {
+        sums.bias += match self.own_kernels {
+            true => rowwise::column_sums(gradient),
+            false => gradient.sum_dim_intlist(0, false, None),
+        };
+        if let Some(products) = self.products(layer) {
+            products.add_weight_gradient(gradient, input, &mut sums.weight);
+            return products.input_gradient(gradient, &layer.weight);
+        }
+        if gradient.kind() == Kind::Float {
+            let _ = sums.weight.addmm_(&gradient.tr(), input);
+        } else {
+            sums.weight += gradient.tr().mm(input);
+        }
+        gradient.mm(&layer.weight)
+    }
+
+    /// LayerNorm of `branch + stream`.
+    pub(super) fn norm(
+        self,
+        norm: &Affine,
+        branch: Option<Tensor>,
+        stream: Tensor,
+        epsilon: f64,
+    ) -> (Stream, NormTape) {
+        if self.own_kernels {
+            let mut x = self.both(branch, stream);
+            let affine = [&norm.weight, &norm.bias];
+            let tape = rowwise::add_and_norm(&mut x.narrow, &mut x.wide, affine, epsilon);
+            return (x, NormTape::Own(tape));
+        }
+        let input = self.residual_sum(branch, stream);
+        let (output, mean, inverse_deviation) = input.native_layer_norm(
+            norm.weight.size(),
+            Some(&norm.weight),
+            Some(&norm.bias),
+            epsilon,
+        );
+        let tape = NormTape::Libtorch([input, mean, inverse_deviation]);
+        (self.stream_of(output), tape)
+    }
+
+    /// The gradient of the norm's input, given that of its output as `branch + stream`.
+    pub(super) fn norm_backward(
+        self,
+        norm: &Affine,
+        tape: &NormTape,
+        branch: Option<Tensor>,
+        stream: Tensor,
+        sums: &mut Affine,
+    ) -> Stream {
+        let (of_input, [of_weight, of_bias]) = match tape {
+            NormTape::Own(tape) => {
+                let mut sum = self.both(branch, stream);
+                let Stream { wide, narrow } = &mut sum;
+                let of_affine =
+                    rowwise::add_and_norm_backward(narrow, wide, tape.each_ref(), &norm.weight);
+                (sum, of_affine)
+            }
+            NormTape::Libtorch(tape) => {
+                let gradient = self.residual_sum(branch, stream);
+                let [of_input, of_weight, of_bias] =
+                    layer_norm_backward(&gradient, tape.each_ref(), &norm.weight, &norm.bias);
+                (self.stream_of(of_input), [of_weight, of_bias])
+            }
+        };
+        sums.weight += of_weight;
+        sums.bias += of_bias;
+        of_input
+    }
+
+    pub(super) fn gelu(self, mut x: Tensor) -> Tensor {
+        if self.own_kernels {
+            rowwise::gelu(&mut x);
+            return x;
+        }
+        x.gelu_("none")
+    }
+
+    pub(super) fn gelu_for_training(self, mut x: Tensor) -> (Tensor, GeluTape) {
+        if self.own_kernels {
+            let slopes = rowwise::gelu_with_slopes(&mut x);
+            return (x, GeluTape::Slopes(slopes));
+        }
+        (x.gelu("none"), GeluTape::Input(x))
+    }
+
+    pub(super) fn stream_of(self, wide: Tensor) -> Stream {
+        // Our kernels overwrite the wide one while a tape keeps the narrow one.
+        let narrow = wide.to_dtype(self.product, false, self.own_kernels);
+        Stream { wide, narrow }
+    }
+
+    pub(super) fn residual_sum(self, branch: Option<Tensor>, stream: Tensor) -> Tensor {
+        match branch {
+            Some(branch) => branch.to_kind(self.stream).g_add_(&stream),
+            None => stream,
+        }
+    }
+
+    fn both(self, branch: Option<Tensor>, wide: Tensor) -> Stream {
+        let narrow =
+            branch.unwrap_or_else(|| Tensor::zeros(wide.size(), (self.product, self.device)));
+        Stream { wide, narrow }
+    }
+}
+
+impl GeluTape {
+    pub fn backward(&self, mut gradient: Tensor) -> Tensor {
+        match self {
+            Self::Input(input) => input.gelu_backward(&gradient, "none"),
+            Self::Slopes(slopes) => gradient.g_mul_(slopes),
+        }
+    }
+}
+
+impl Dropout {
+    pub fn apply(x: Tensor, share: f64) -> (Tensor, Self) {
+        if share == 0.0 {
+            return (x, Self(None));
+        }
+        let (x, mask) = x.native_dropout(share, true);
+        (x, Self(Some((mask, 1.0 / (1.0 - share)))))
+    }
+
+    pub fn dropped_any(&self) -> bool {
+        self.0.is_some()
+    }
+
+    pub fn backward(&self, gradient: Tensor) -> Tensor {
+        match &self.0 {
+            Some((mask, scale)) => Tensor::native_dropout_backward(&gradient, mask, *scale),
+            None => gradient,
+        }
+    }
+}

@@ -7,7 +7,7 @@ export VIRTUAL_ENV := $(VENV)
 UV := $(VENV)/bin/uv
 CCTOP := target/release/cctop
 
-.PHONY: build demo servers test lint wheel install-check
+.PHONY: build demo reference servers test lint wheel install-check
 
 build: $(VENV)/.build
 	cargo build --release --locked
@@ -17,6 +17,9 @@ demo: build
 	$(CCTOP) sample-pairs demo/tickets.csv --label-column label -n 300 -o demo/out/pairs.csv --force
 	$(CCTOP) train demo/tickets.csv --pairs demo/out/pairs.csv -o demo/out/model --force
 	$(CCTOP) topics list demo/out/model
+
+reference: build
+	$(CCTOP) reference >docs/reference.md
 
 # MinIO, etcd and Kubernetes, without which the cluster's tests are skipped. Needs micromamba.
 servers: .servers/bin/minio

@@ -1,6 +1,7 @@
 """The manifests: checked by a real API server, and their own command lines run as processes. No container starts."""
 
 import base64
+import json
 import os
 import re
 import secrets
@@ -13,8 +14,8 @@ from typing import Any
 
 import pytest
 import yaml
-from cluster import Process, free_port, http_get, server_program
-from support import BINARY, ROOT, TICKETS, Cctop, wait_for
+from cluster import BUCKET, Minio, Process, free_port, http_get, server_program
+from support import BINARY, ROOT, TICKETS, Cctop, files_of, read_rows, wait_for
 
 Manifest = dict[str, Any]
 KUBECTL = server_program("kubectl") or ""
@@ -29,7 +30,7 @@ def run(*command: object) -> subprocess.CompletedProcess[str]:
 def deploy(tmp_path_factory: pytest.TempPathFactory) -> Path:
     folder = tmp_path_factory.mktemp("deploy") / "deploy"
     shutil.copytree(ROOT / "deploy", folder, ignore=shutil.ignore_patterns("secrets"))
-    for overlay in ("gpu", "tryout"):
+    for overlay in ("gpu", "tryout", "serve"):
         run(folder / "make-secrets", folder / overlay).check_returncode()
     return folder
 
@@ -56,12 +57,12 @@ def kubectl(tmp_path_factory: pytest.TempPathFactory) -> Iterator[tuple[str, ...
         yield command
 
 
-@pytest.mark.parametrize("overlay", ["gpu", "tryout", "job"])
+@pytest.mark.parametrize("overlay", ["gpu", "tryout", "job", "serve"])
 def test_an_api_server_takes_the_manifests(kubectl: tuple[str, ...], deploy: Path, overlay: str) -> None:
     # The namespace has Pod Security warn of any pod that is not "restricted", and warnings are errors here.
     applied = run(*kubectl, "apply", "-k", deploy / overlay)
     assert applied.returncode == 0, applied.stderr
-    if overlay != "job":
+    if overlay in ("gpu", "tryout"):
         place = ("-n", yaml.safe_load((deploy / overlay / "namespace.yaml").read_text())["metadata"]["name"])
         run(*kubectl, *place, "scale", "deployment/worker", "--replicas=8").check_returncode()
         run(*kubectl, "apply", "-k", deploy / overlay).check_returncode()
@@ -83,7 +84,7 @@ class Pods(ExitStack):
         super().__init__()
         self.manifests: list[Manifest] = list(yaml.safe_load_all(run(KUBECTL, "kustomize", overlay).stdout))
         self.folder = folder
-        self.ports = {port: free_port() for port in ("7450", "7451", "7452", "9000")}
+        self.ports = {port: free_port() for port in ("7450", "7451", "7452", "7460", "7461", "9000")}
 
     def find(self, kinds: str, name: str) -> Manifest:
         return next(m for m in self.manifests if m["kind"] in kinds.split() and m["metadata"]["name"] == name)
@@ -118,8 +119,8 @@ class Pods(ExitStack):
             match variable.get("valueFrom"):
                 case None:
                     value = variable["value"]
-                case {"secretKeyRef": {"name": name, "key": key}}:
-                    value = self.data(name)[key]
+                case {"secretKeyRef": source} | {"configMapKeyRef": source}:
+                    value = self.data(source["name"])[source["key"]]
                 case {"fieldRef": {"fieldPath": field}}:
                     value = {"metadata.name": pod_name, "status.podIP": "127.0.0.1"}[field]
                 case {"resourceFieldRef": {"resource": "requests.cpu"}}:
@@ -175,3 +176,27 @@ def test_the_one_off_job_runs_and_ends(deploy: Path, tmp_path: Path, cctop: Ccto
         assert pod.process.wait() == 0, pod.lines
         assert not run("pgrep", "--session", pod.process.pid).stdout
     assert cctop.json("topics", "list", data / "model")["topics"]
+
+
+def test_the_server_answers_from_a_model_in_a_bucket(deploy: Path, tmp_path: Path, cctop: Cctop, minio: Minio) -> None:
+    stored, model = ROOT / "tests/stored/v1", f"s3://{BUCKET}/served"
+    for name, content in files_of(stored / "model").items():
+        minio.request("PUT", f"/served/{name}", content)
+    overlay = Path(shutil.copytree(deploy / "serve", "overlay"))
+    settings = overlay / "kustomization.yaml"
+    settings.write_text(settings.read_text().replace("s3://BUCKET/MODEL", model))
+    (overlay / "secrets/store.env").write_text("".join(f"{name}={value}\n" for name, value in minio.variables.items()))
+    token = (overlay / "secrets/token.env").read_text().strip().split("=")[1]
+    with Pods(overlay, tmp_path) as pods:
+        pod, port = pods.start("serve", "serve"), pods.ports["7460"]
+        pod.until("listening")
+        assert http_get(f"http://127.0.0.1:{pods.ports['7461']}/healthz")
+        # By the name that other pods would use.
+        host = f"serve.cctop-serve.svc:{port}"
+        reach = ("--noproxy", "*", "--connect-to", f"::127.0.0.1:{port}", "--cacert", overlay / "secrets/ca.crt")
+        body = json.dumps({"texts": [row["text"] for row in read_rows(stored / "texts.csv")]})
+        reply = run("curl", "-sS", *reach, "--oauth2-bearer", token, "-d", body, f"https://{host}/predict")
+        pod.process.terminate()
+        assert pod.process.wait() == 0
+    served = [str(row["topic_id"]) for row in json.loads(reply.stdout)["predictions"]]
+    assert served == [row["topic_id"] for row in read_rows(stored / "predictions.csv")]

@@ -3,8 +3,10 @@
 use std::path::Path;
 
 use anyhow::Result;
-use cctop_common::model::{Classifier, DEFAULT_ENCODER, Encoder, EncoderFolder, HEAD_FILE, Model};
-use cctop_common::{Digest, InputError, location};
+use cctop_common::model::{
+    Classifier, DEFAULT_ENCODER, Encoder, EncoderFolder, Model, ModelFolder,
+};
+use cctop_common::{InputError, location};
 
 use crate::hub;
 use crate::parcel::Parcel;
@@ -52,23 +54,14 @@ impl EncoderArgs {
 }
 
 pub fn load_model(folder: &Path, parcel: &mut Parcel) -> Result<(Model, Classifier)> {
-    let model = Model::read(folder)?;
-    let encoder = pack(folder, &folder.display().to_string(), parcel)?;
-    let head = folder.join(HEAD_FILE);
-    let head_weights = location::open(&head)
-        .and_then(Digest::of_reader)
-        .map_err(|error| {
-            InputError::new(
-                format!("cannot read `{}`: {error}", head.display()),
-                "copy the model's whole folder",
-            )
-        })?;
-    parcel.add_file(head_weights, &head);
-    let classifier = Classifier {
-        encoder,
-        head: model.head.clone(),
-        head_weights,
-    };
+    let ModelFolder {
+        model,
+        classifier,
+        blobs,
+    } = ModelFolder::read(folder)?;
+    for (digest, path) in &blobs {
+        parcel.add_file(*digest, path);
+    }
     Ok((model, classifier))
 }
 

@@ -9,7 +9,9 @@ use tracing_subscriber::EnvFilter;
 /// `level` is how much is logged unless CCTOP_LOG says otherwise.
 pub fn after(level: &str, run: impl FnOnce() -> anyhow::Result<()>) -> ExitCode {
     let filter = EnvFilter::try_from_env("CCTOP_LOG")
-        .unwrap_or_else(|_| format!("off,cctop={level}").into());
+        .unwrap_or_else(|_| format!("off,cctop={level}").into())
+        // Its traces spell out the texts.
+        .add_directive("tokenizers=off".parse().expect("it is a directive"));
     let log = tracing_subscriber::fmt()
         .with_env_filter(filter)
         .with_writer(io::stderr);

@@ -7,11 +7,12 @@ use cctop_proto::JobSpec;
 use crate::connection::Connection;
 
 const MOST_LOCAL_WORKERS: u16 = 64;
+const JOB: &str = "Job on a cluster";
 
 #[derive(clap::Args, Clone)]
 #[command(next_help_heading = "Hardware")]
 pub struct Hardware {
-    /// auto, cpu, cuda or cuda:N
+    /// What to compute on: auto, cpu, cuda or cuda:N
     #[arg(long, default_value_t)]
     pub device: DeviceChoice,
     /// Worker processes [default: one for each GPU, or one on the CPU; on a cluster, the job's share]
@@ -19,17 +20,17 @@ pub struct Hardware {
     pub workers: Option<u16>,
     #[command(flatten)]
     pub connection: Connection,
-    /// On a cluster, train on no fewer workers [default: 1]
-    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u16).range(1..))]
+    /// Train on no fewer workers [default: 1]
+    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u16).range(1..), help_heading = JOB)]
     pub min_workers: Option<u16>,
-    /// On a cluster, hold no more workers [default: no limit]
-    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u16).range(1..))]
+    /// Hold no more workers [default: no limit]
+    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u16).range(1..), help_heading = JOB)]
     pub max_workers: Option<u16>,
     /// What `cctop jobs` calls the job
-    #[arg(long, value_name = "NAME")]
+    #[arg(long, value_name = "NAME", help_heading = JOB)]
     pub job_name: Option<String>,
     /// Print the job's id and leave; `cctop jobs fetch` gets the result
-    #[arg(long)]
+    #[arg(long, help_heading = JOB)]
     pub detach: bool,
 }
 

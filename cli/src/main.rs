@@ -13,26 +13,34 @@ mod hub;
 mod interrupt;
 mod job_file;
 mod labels;
+mod listening;
 mod local;
 mod material;
+mod origin;
 mod output;
 mod parcel;
 mod predictions;
 mod progress;
+mod serve_args;
 mod session;
 mod worker_args;
 
 use std::process::ExitCode;
 
-use clap::Parser;
+use clap::{CommandFactory, Parser};
 
 use commands::*;
 
+const FIRST_STEPS: &str = "To start:
+  cctop ask tickets.csv --pairs answers.csv
+  cctop train tickets.csv --pairs answers.csv --frozen -o model
+  cctop predict model tickets.csv -o topics.csv";
+
 /// Learn topics from answers to "do these two texts belong together?"
 #[derive(Parser)]
-#[command(name = "cctop", version)]
+#[command(name = "cctop", version, after_help = FIRST_STEPS)]
 enum Command {
-    /// Choose the questions that are most worth answering
+    /// Open a page that asks the questions most worth answering
     Ask(ask::Args),
     /// Learn topics from answers, and from partial labels if given
     Train(train::Args),
@@ -42,13 +50,15 @@ enum Command {
     Eval(eval::Args),
     /// List groups of texts that fit no topic yet
     Discover(discover::Args),
-    /// Learn the next phase: new topics appear, and old ids hold
+    /// Learn from new texts and answers: new topics appear, and old ids hold
     Update(update::Args),
     /// List, rename, merge and retire a model's topics
     #[command(subcommand)]
     Topics(topics::Command),
     /// Write a copy of a model that holds nobody's texts
     Export(export::Args),
+    /// Answer requests for predictions over HTTP
+    Serve(serve_args::ServeArgs),
     /// Find extra rows that steer a k-means which cannot be changed
     Patch(patch::Args),
     /// Write the texts' vectors as a NumPy array
@@ -66,12 +76,18 @@ enum Command {
     Coordinator(coordinator::Args),
     /// Work for a cluster's coordinator
     Worker(worker_args::WorkerArgs),
+    /// Print a script that lets a shell complete commands and flags
+    Completions(completions::Args),
+    /// Print the command reference as Markdown
+    #[command(hide = true)]
+    Reference,
 }
 
 fn main() -> ExitCode {
     match Command::parse() {
         Command::Coordinator(args) => exit::after("info", || coordinator::run(args)),
         Command::Worker(args) => exit::after("info", || worker::run(&args)),
+        Command::Serve(_) => exit::after("info", serve::run),
         // A client hears of the local coordinator's warnings through the job's status.
         command => exit::after(
             "warn,cctop_coordinator=error,cctop_common::store=error",
@@ -99,7 +115,9 @@ fn run(command: Command) -> anyhow::Result<()> {
         Command::SamplePairs(args) => sample_pairs::run(args),
         Command::Bench(args) => bench::run(args),
         Command::Jobs(command) => jobs::run(command),
-        Command::Coordinator(_) | Command::Worker(_) => {
+        Command::Completions(args) => completions::run(args, Command::command()),
+        Command::Reference => reference::run(Command::command()),
+        Command::Coordinator(_) | Command::Worker(_) | Command::Serve(_) => {
             unreachable!("the services handle signals for themselves")
         }
     }

@@ -22,7 +22,8 @@ use crate::session::Session;
 pub struct Inference {
     #[command(flatten)]
     pub hardware: Hardware,
-    #[arg(long, value_enum, default_value_t = Precision::Auto)]
+    /// The encoder's arithmetic
+    #[arg(long, value_enum, default_value_t = Precision::Auto, help_heading = None::<&str>)]
     pub precision: Precision,
 }
 

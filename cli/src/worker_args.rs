@@ -8,7 +8,7 @@ use crate::connection::Connection;
 
 #[derive(clap::Args)]
 pub struct WorkerArgs {
-    /// auto, cpu, cuda or cuda:N
+    /// What to compute on: auto, cpu, cuda or cuda:N
     #[arg(long, env = "CCTOP_DEVICE", default_value_t)]
     pub device: DeviceChoice,
     /// Worker processes, which take the machine's GPUs in turn and share its cores

@@ -10,7 +10,7 @@ pub const MAX_TOPICS: u64 = 1000;
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize, ValueEnum)]
 #[serde(rename_all = "kebab-case")]
 pub enum Recipe {
-    /// Shape the space, find the topics in it, then teach them
+    /// Find the topics from the answers, and teach them to the model
     #[default]
     Default,
     /// The CC-Top paper's head, loss and schedule
@@ -47,6 +47,7 @@ pub enum Precision {
 #[command(next_help_heading = "Learning")]
 #[serde(default)]
 pub struct Learning {
+    /// How to learn
     #[arg(long, value_enum, default_value_t)]
     pub recipe: Recipe,
     /// Learn a linear map over the encoder's fixed vectors: seconds, once the texts are embedded
@@ -58,6 +59,7 @@ pub struct Learning {
     /// The source of all randomness
     #[arg(long, default_value_t = 0)]
     pub seed: u64,
+    /// The encoder's arithmetic
     #[arg(long, value_enum, default_value_t)]
     pub precision: Precision,
     /// The cc-top recipe's loss [default: kcl]

@@ -12,4 +12,5 @@ mod server;
 mod service;
 pub mod state;
 
+pub use metrics::CONTENT_TYPE as METRICS_CONTENT_TYPE;
 pub use server::{Coordinator, Settings};

@@ -42,12 +42,16 @@ impl Token {
         self.0.is_some()
     }
 
-    /// Takes the same time wherever the first difference lies.
     pub fn admits<T>(&self, request: &Request<T>) -> bool {
+        let given = request.metadata().get(AUTHORIZATION);
+        self.admits_header(given.map(MetadataValue::as_bytes))
+    }
+
+    /// Takes the same time wherever the first difference lies.
+    pub fn admits_header(&self, authorization: Option<&[u8]>) -> bool {
         self.0.as_ref().is_none_or(|token| {
-            request.metadata().get(AUTHORIZATION).is_some_and(|given| {
-                constant_time_eq::constant_time_eq(given.as_bytes(), token.as_bytes())
-            })
+            authorization
+                .is_some_and(|given| constant_time_eq::constant_time_eq(given, token.as_bytes()))
         })
     }
 }

@@ -2,10 +2,12 @@
 //!
 //! As in tch, an error inside libtorch is a panic; [`serve`] reports it as the task's failure.
 
+pub mod batching;
 mod bridge;
 mod device;
 mod encoder;
 mod head;
+mod inference;
 mod link;
 mod session;
 mod tasks;
@@ -13,6 +15,7 @@ mod tensors;
 mod training;
 
 pub use device::Hardware;
+pub use inference::Predictor;
 pub use session::{Settings, serve};
 
 /// Not `exit`: libtorch's destructors must not run under a thread that is computing, or stuck in c10d.

@@ -16,6 +16,7 @@ use crate::session::Session;
 const TEXTS: usize = 20_000;
 
 #[derive(clap::Args)]
+#[command(mut_arg("label_column", |column| column.hide(true)))]
 pub struct Args {
     /// Pairs in a step
     #[arg(long, value_name = "N", default_value_t = 32, value_parser = clap::value_parser!(u16).range(1..))]
@@ -26,6 +27,7 @@ pub struct Args {
     /// Tokens in a micro-batch [default: by device and encoder]
     #[arg(long, value_name = "N", value_parser = at_least_one)]
     token_budget: Option<usize>,
+    /// The encoder's arithmetic
     #[arg(long, value_enum, default_value_t)]
     precision: Precision,
     /// Print the result as one JSON object

@@ -28,6 +28,7 @@ const LINE_WIDTH: usize = 100;
 #[derive(clap::Args)]
 #[command(mut_arg("label_column", |column| column.hide(true)))]
 pub struct Args {
+    /// The model whose topics are known
     model: PathBuf,
     /// Exit with 3 if any group is found
     #[arg(long)]

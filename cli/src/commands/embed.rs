@@ -19,6 +19,7 @@ use crate::session::Session;
 
 #[derive(clap::Args)]
 #[command(mut_arg("output", |output| output.required(true).value_name("FILE.npy").help("Where to write the array")))]
+#[command(mut_arg("label_column", |column| column.hide(true)))]
 pub struct Args {
     /// Use a trained model's encoder
     #[arg(long, conflicts_with_all = ["encoder", "max_tokens"])]

@@ -17,6 +17,7 @@ use crate::output::{OutputModel, print_json};
 
 #[derive(clap::Args)]
 pub struct Args {
+    /// The model to copy
     model: PathBuf,
     /// The folder to write the copy to
     #[arg(short, long, value_name = "DIR")]

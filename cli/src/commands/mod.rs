@@ -1,5 +1,6 @@
 pub mod ask;
 pub mod bench;
+pub mod completions;
 pub mod coordinator;
 pub mod discover;
 pub mod embed;
@@ -9,7 +10,9 @@ pub mod jobs;
 pub mod patch;
 pub mod phases;
 pub mod predict;
+pub mod reference;
 pub mod sample_pairs;
+pub mod serve;
 pub mod submit;
 pub mod topics;
 pub mod train;

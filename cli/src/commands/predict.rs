@@ -3,8 +3,7 @@ use std::io::Write;
 use std::path::{Path, PathBuf};
 
 use anyhow::Result;
-use cctop_common::model::Prediction;
-use cctop_common::options::share;
+use cctop_common::model::{Prediction, Strictness};
 use cctop_common::table::{Cell, Column, TableWriter, same_name};
 use cctop_common::texts::Source;
 use cctop_common::{InputError, digest};
@@ -17,14 +16,15 @@ use crate::parcel::Parcel;
 use crate::predictions::{Inference, Rows, Stub};
 
 #[derive(clap::Args)]
+#[command(mut_arg("label_column", |column| column.hide(true)))]
 pub struct Args {
+    /// The model to predict with
     model: PathBuf,
     /// Columns of TEXTS to copy into the predictions
     #[arg(long, value_name = "COLUMNS", value_delimiter = ',')]
     keep: Vec<String>,
-    /// Call a text unknown if it fits worse than all but this share of the training texts [default: 0.01]
-    #[arg(long, value_name = "SHARE", value_parser = share)]
-    strictness: Option<f64>,
+    #[command(flatten)]
+    strictness: Strictness,
     #[command(flatten)]
     source: Source,
     #[command(flatten)]
@@ -38,18 +38,7 @@ pub fn run(mut args: Args) -> Result<()> {
     let output = args.file.open(&args.source.files)?;
     let mut parcel = Parcel::new()?;
     let (model, mut classifier) = load_model(&args.model, &mut parcel)?;
-    if let Some(share) = args.strictness {
-        let calibration = model.head.calibration.as_ref().ok_or_else(|| {
-            InputError::new(
-                format!("`{}` is too old for --strictness", args.model.display()),
-                "update it with a new answer, or train it again",
-            )
-        })?;
-        classifier.head.unknown_below = match share {
-            0.0 => f32::MIN,
-            _ => calibration.threshold(share),
-        };
-    }
+    args.strictness.apply(&mut classifier.head)?;
     args.source.recall(&model.columns);
     let rows = Rows::read(&args.source, &args.keep, &mut parcel)?;
     TableWriter::check_room(&output.name, rows.count)?;
@@ -107,7 +96,7 @@ pub fn write_table(
                 topic_names
                     .get(&found.topic)
                     .map_or(Cell::Blank, |name| Cell::Text(name)),
-                Cell::Number((f64::from(found.confidence) * 1e4).round() / 1e4),
+                Cell::Number(found.rounded_confidence()),
                 Cell::Flag(found.unknown),
                 found
                     .second_topic

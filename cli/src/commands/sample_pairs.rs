@@ -12,6 +12,7 @@ use crate::labels::Names;
 use crate::output::{FileArgs, print_json};
 
 #[derive(clap::Args)]
+#[command(mut_arg("label_column", |column| column.help("The column of labels to answer from [default: label]")))]
 pub struct Args {
     /// How many pairs to draw
     #[arg(short = 'n', long, value_name = "N", value_parser = at_least_one)]
@@ -19,6 +20,7 @@ pub struct Args {
     /// Flip this share of the answers
     #[arg(long, value_name = "SHARE", default_value_t = 0.0, value_parser = share)]
     wrong: f64,
+    /// The source of all randomness
     #[arg(long, default_value_t = 0)]
     seed: u64,
     #[command(flatten)]

@@ -22,6 +22,7 @@ const OUTPUT_KEYS: [&str; 2] = ["output", "report"];
 
 #[derive(clap::Args)]
 pub struct Args {
+    /// A command and its flags, written as TOML
     #[arg(value_name = "JOB.toml")]
     job: PathBuf,
     /// On a cluster, follow the job and write its result, in place of printing its id

@@ -32,6 +32,7 @@ pub enum Command {
         target: Target,
         /// Its id or name
         topic: String,
+        /// The new name
         name: String,
     },
     /// Make several topics one. The other ids go on resolving to the one that is kept
@@ -61,6 +62,7 @@ pub enum Command {
 
 #[derive(clap::Args)]
 pub struct Target {
+    /// The model, which an edit changes in place
     model: PathBuf,
     /// Print every topic, the former ones and the edits as one JSON object
     #[arg(long)]

@@ -4,10 +4,10 @@ use std::time::Duration;
 
 use anyhow::{Context, Result};
 use cctop_common::InputError;
-use tokio::signal::unix::{SignalKind, signal};
 
 use crate::crew;
 use crate::interrupt::RUNTIME;
+use crate::listening::StopSignals;
 use crate::worker_args::WorkerArgs;
 
 const RESTART_INTERVAL: Duration = Duration::from_secs(1);
@@ -29,18 +29,14 @@ pub fn run(args: &WorkerArgs) -> Result<()> {
 
 /// Replaces workers that die, and passes SIGTERM and Ctrl-C on.
 async fn supervise(count: usize, spawn: impl Fn(usize) -> Result<Child>) -> Result<()> {
-    let (mut terminate, mut interrupt) = (
-        signal(SignalKind::terminate())?,
-        signal(SignalKind::interrupt())?,
-    );
+    let mut signals = StopSignals::catch()?;
     let mut workers = (0..count)
         .map(|place| Ok((place, spawn(place)?)))
         .collect::<Result<Vec<_>>>()?;
     let mut is_leaving = false;
     while !workers.is_empty() {
         let is_signalled = tokio::select! {
-            _ = terminate.recv() => true,
-            _ = interrupt.recv() => true,
+            () = signals.next() => true,
             () = tokio::time::sleep(RESTART_INTERVAL) => false,
         };
         is_leaving |= is_signalled;

@@ -3,15 +3,19 @@
 mod architecture;
 mod edits;
 mod encoder;
+mod folder;
 mod lineage;
 mod records;
+mod strictness;
 mod topics;
 
 pub use architecture::{Architecture, Family};
 pub use edits::{Edit, Edits};
 pub use encoder::{Encoder, EncoderFolder, OPTIONAL_FILES, Pooling, REQUIRED_FILES};
+pub use folder::ModelFolder;
 pub use lineage::{Changes, Flow, FormerTopic, Merger, Split};
 pub use records::record;
+pub use strictness::Strictness;
 pub use topics::{
     Calibration, Classifier, FORMAT_VERSION, Head, HeadKind, Model, Origin, Prediction, Topic,
 };

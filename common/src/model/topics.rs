@@ -127,6 +127,13 @@ pub struct Prediction {
     pub second_topic: Option<u32>,
 }
 
+impl Prediction {
+    /// To four places, as users get it.
+    pub fn rounded_confidence(self) -> f64 {
+        (f64::from(self.confidence) * 1e4).round() / 1e4
+    }
+}
+
 impl Model {
     pub fn read(folder: &Path) -> Result<Self, InputError> {
         let path = folder.join(TOPICS_FILE);

@@ -6,10 +6,16 @@ use cctop_common::job::Shard;
 use cctop_common::model::{Classifier, Encoder};
 use cctop_common::options::Precision;
 use cctop_common::task::{CUT, Output, PREDICTIONS, VECTORS};
-use tch::Tensor;
 
-use super::{Workshop, damaged};
+use super::Workshop;
+use crate::inference::{Predictor, Vectorizer};
 use crate::tensors::to_vec;
+
+/// What the last shard needed, kept for the next.
+pub enum Loaded {
+    Vectorizer(Encoder, Precision, Vectorizer),
+    Predictor(Classifier, Precision, Predictor),
+}
 
 impl Workshop {
     pub(super) fn embed(
@@ -18,8 +24,17 @@ impl Workshop {
         shard: Shard,
         precision: Precision,
     ) -> Result<Output> {
-        let (vectors, output) = self.encode(encoder, shard, precision)?;
-        Ok(output.with_file(VECTORS, self.put(arrays::to_bytes(&to_vec(&vectors)))?))
+        let vectorizer = match self.loaded.take() {
+            Some(Loaded::Vectorizer(of, at, kept)) if (&of, at) == (encoder, precision) => kept,
+            other => {
+                drop(other);
+                Vectorizer::load(encoder, precision, &self.hardware, &|blob| self.get(blob))?
+            }
+        };
+        let (vectors, cut) = vectorizer.vectors(&self.texts(shard)?)?;
+        self.loaded = Some(Loaded::Vectorizer(encoder.clone(), precision, vectorizer));
+        let file = self.put(arrays::to_bytes(&to_vec(&vectors)))?;
+        Ok((Output::default().with_count(CUT, cut)).with_file(VECTORS, file))
     }
 
     pub(super) fn predict(
@@ -28,31 +43,18 @@ impl Workshop {
         shard: Shard,
         precision: Precision,
     ) -> Result<Output> {
-        let (weights, kind) = (classifier.head_weights, classifier.head.kind);
-        let mut head = self.head(weights, kind, &classifier.encoder)?;
-        head.move_to(self.hardware.device);
-        let (vectors, output) = self.encode(&classifier.encoder, shard, precision)?;
-        let predictions = head.predict(&vectors, &classifier.head).map_err(damaged)?;
-        Ok(output.with_file(PREDICTIONS, self.put_json(&predictions)?))
-    }
-
-    fn encode(
-        &mut self,
-        encoder: &Encoder,
-        shard: Shard,
-        precision: Precision,
-    ) -> Result<(Tensor, Output)> {
-        let embedder = match self
-            .loaded
-            .take()
-            .filter(|loaded| (&loaded.0, loaded.1) == (encoder, precision))
-        {
-            Some((_, _, embedder)) => embedder,
-            None => self.embedder(encoder, precision)?,
+        let predictor = match self.loaded.take() {
+            Some(Loaded::Predictor(of, at, kept)) if (&of, at) == (classifier, precision) => kept,
+            other => {
+                drop(other);
+                Predictor::load(classifier, precision, &self.hardware, &|blob| {
+                    self.get(blob)
+                })?
+            }
         };
-        let tokens = self.tokens(&embedder.tokenizer, &[shard])?;
-        let vectors = self.mapped(encoder, embedder.embed(&tokens))?;
-        self.loaded = Some((encoder.clone(), precision, embedder));
-        Ok((vectors, Output::default().with_count(CUT, tokens.cut)))
+        let (predictions, cut) = predictor.predict(&self.texts(shard)?)?;
+        self.loaded = Some(Loaded::Predictor(classifier.clone(), precision, predictor));
+        let file = self.put_json(&predictions)?;
+        Ok((Output::default().with_count(CUT, cut)).with_file(PREDICTIONS, file))
     }
 }

@@ -18,7 +18,7 @@ use cctop_common::model::{Encoder, HeadKind};
 use cctop_common::options::Precision;
 use cctop_common::store::Store;
 use cctop_common::task::{Output, Task};
-use cctop_common::{Digest, InputError, arrays};
+use cctop_common::{Digest, arrays};
 use cctop_proto::Progress;
 use cctop_proto::report::News;
 use ndarray::Array2;
@@ -30,8 +30,9 @@ use tokio::runtime::Handle;
 pub use train::Held;
 
 use crate::Hardware;
-use crate::encoder::{Checkpoint, Dense, Embedder, Tokenizer, Tokens};
+use crate::encoder::{Checkpoint, Embedder, Tokenizer, Tokens};
 use crate::head::Head;
+use crate::inference::{self, damaged};
 use crate::link::Link;
 use crate::tensors::from_array;
 
@@ -41,8 +42,7 @@ pub struct Workshop {
     store: Store,
     runtime: Handle,
     hardware: Hardware,
-    /// Kept from one shard to the next.
-    loaded: Option<(Encoder, Precision, Embedder)>,
+    loaded: Option<infer::Loaded>,
     pub held: Option<Held>,
     /// Kept from one round of a search to the next.
     patching: Option<patch::Loaded>,
@@ -131,23 +131,11 @@ impl Workshop {
     }
 
     fn open(&self, encoder: &Encoder) -> Result<(Checkpoint, Tokenizer)> {
-        let (weights, tokenizer) = (self.get(encoder.weights)?, self.get(encoder.tokenizer)?);
-        let checkpoint = Checkpoint::read(&weights, &encoder.architecture).map_err(damaged)?;
-        let tokenizer =
-            Tokenizer::new(&tokenizer, encoder, checkpoint.vocabulary()).map_err(damaged)?;
-        Ok((checkpoint, tokenizer))
+        inference::read_encoder(encoder, &|blob| self.get(blob))
     }
 
     fn embedder(&self, encoder: &Encoder, precision: Precision) -> Result<Embedder> {
-        let (checkpoint, tokenizer) = self.open(encoder)?;
-        let token_budget = self.hardware.token_budget(&encoder.architecture);
-        Ok(Embedder::new(
-            encoder,
-            tokenizer,
-            &checkpoint,
-            self.hardware.arithmetic(precision),
-            token_budget,
-        ))
+        inference::load_embedder(encoder, precision, &self.hardware, &|blob| self.get(blob))
     }
 
     /// An encoder's stored vectors as a head sees them.
@@ -162,18 +150,7 @@ impl Workshop {
 
     /// The vectors after the encoder's linear map, if it has one.
     fn mapped(&self, encoder: &Encoder, vectors: Tensor) -> Result<Tensor> {
-        let Some(dense) = encoder.dense else {
-            return Ok(vectors);
-        };
-        Ok(Dense::read(&self.get(dense)?, encoder.architecture.width)
-            .map_err(damaged)?
-            .apply(&vectors))
+        let dense = inference::read_dense(encoder, &|blob| self.get(blob))?;
+        Ok(dense.map(|dense| dense.apply(&vectors)).unwrap_or(vectors))
     }
-}
-
-fn damaged(error: anyhow::Error) -> InputError {
-    InputError::new(
-        format!("cannot load the encoder or model: {error:#}"),
-        "its files are damaged, or do not belong together; get them again",
-    )
 }

@@ -61,6 +61,7 @@ pub struct Args {
     /// Never tune the encoder, even on a GPU
     #[arg(long, conflicts_with = "tune")]
     frozen: bool,
+    /// The source of all randomness
     #[arg(long, default_value_t = 0)]
     seed: u64,
     #[command(flatten)]

@@ -15,6 +15,7 @@ pub use answers::trained_on;
 #[derive(clap::Args)]
 #[command(
     override_usage = "cctop eval [OPTIONS] <MODEL> <TEXTS>...\n       cctop eval [OPTIONS] --predictions <FILE> <TEXTS>...",
+    mut_arg("label_column", |column| column.help("Score against this column of true labels")),
     mut_arg("files", |files| files.value_name("MODEL TEXTS").help("The model's folder, unless --predictions is given, and then the texts"))
 )]
 pub struct Args {

@@ -60,7 +60,7 @@ pub struct Args {
     /// The source of all randomness [default: the model's]
     #[arg(long, help_heading = "Learning")]
     seed: Option<u64>,
-    /// [default: the model's]
+    /// The encoder's arithmetic [default: the model's]
     #[arg(long, value_enum, help_heading = "Learning")]
     precision: Option<Precision>,
     #[command(flatten)]

@@ -1,11 +1,10 @@
 //! The page's files and its three calls, and who may make them.
 
-use std::net::{IpAddr, SocketAddr, TcpListener};
+use std::net::{SocketAddr, TcpListener};
 use std::sync::Arc;
 
 use anyhow::Result;
 use axum::extract::{DefaultBodyLimit, Request, State};
-use axum::http::uri::Authority;
 use axum::http::{HeaderMap, HeaderValue, StatusCode, header};
 use axum::middleware::{Next, from_fn_with_state, map_response};
 use axum::response::{IntoResponse, Response};
@@ -18,6 +17,7 @@ use serde::Deserialize;
 use super::desk::{Deed, Desk};
 use super::{Options, SharedDesk, seats};
 use crate::interrupt::RUNTIME;
+use crate::origin;
 
 /// A fixed port lets an open page find the program again after a restart.
 const USUAL_PORT: u16 = 8377;
@@ -172,35 +172,21 @@ fn admit(
     headers: &HeaderMap,
     authorization: Option<Digest>,
 ) -> Result<(), (StatusCode, &'static str)> {
-    let header = |name| headers.get(name).map(|value| value.to_str().unwrap_or(""));
-    let host = header("host").unwrap_or("");
-    // Browsers name the calling site only to loopback and over TLS, where a proxy may have changed the host.
-    let is_own_page = match (header("sec-fetch-site"), header("origin")) {
-        (Some(site), _) => matches!(site, "same-origin" | "none"),
-        (None, Some(origin)) => origin.split_once("://").is_some_and(|(_, own)| own == host),
-        (None, None) => true,
-    };
+    let given = headers.get(header::AUTHORIZATION).map(Digest::of);
     match authorization {
-        _ if !is_own_page => Err((StatusCode::FORBIDDEN, "Other sites may not call this page.")),
-        Some(expected) if header("authorization").map(Digest::of) != Some(expected) => Err((
+        _ if origin::is_from_another_site(headers) => {
+            Err((StatusCode::FORBIDDEN, "Other sites may not call this page."))
+        }
+        Some(expected) if given != Some(expected) => Err((
             StatusCode::UNAUTHORIZED,
             "This page needs the whole link that cctop printed, with its token.",
         )),
-        // Another site can point its own name at this machine.
-        None if !is_loopback(host) => Err((
+        None if !origin::is_to_loopback(headers) => Err((
             StatusCode::FORBIDDEN,
             "Without a token, this page answers only as localhost. Start cctop with --page-token.",
         )),
         _ => Ok(()),
     }
-}
-
-fn is_loopback(host: &str) -> bool {
-    host.parse::<Authority>().is_ok_and(|authority| {
-        let name = authority.host().trim_matches(['[', ']']);
-        name.eq_ignore_ascii_case("localhost")
-            || name.parse().is_ok_and(|ip: IpAddr| ip.is_loopback())
-    })
 }
 
 /// The desk waits for the disk, which the runtime's own threads must not.

@@ -15,16 +15,23 @@ use cctop_worker::{Hardware, Settings, exit_now};
 use clap::Parser;
 use tokio::runtime::Runtime;
 
-#[path = "../connection.rs"]
+#[path = "../../connection.rs"]
 mod connection;
-#[path = "../exit.rs"]
+#[path = "../../exit.rs"]
 mod exit;
-#[path = "../worker_args.rs"]
+#[path = "../../listening.rs"]
+mod listening;
+#[path = "../../origin.rs"]
+mod origin;
+mod serve;
+#[path = "../../serve_args.rs"]
+mod serve_args;
+#[path = "../../worker_args.rs"]
 mod worker_args;
 
 static IS_LINKED: AtomicBool = AtomicBool::new(false);
 
-/// Runs a coordinator's tasks on one device. Start it with `cctop worker`.
+/// Runs a coordinator's tasks on one device, or serves a model there. Start it with `cctop worker` or `cctop serve`.
 #[derive(Parser)]
 #[command(name = "cctop-worker", version)]
 struct Args {
@@ -39,6 +46,15 @@ struct Args {
     local: bool,
     #[command(flatten)]
     shared: worker_args::WorkerArgs,
+    #[command(subcommand)]
+    alone: Option<Alone>,
+}
+
+/// What needs no coordinator.
+#[derive(clap::Subcommand)]
+enum Alone {
+    /// Answer requests for predictions over HTTP
+    Serve(serve_args::ServeArgs),
 }
 
 fn main() {
@@ -59,8 +75,12 @@ fn run(
         exit_with_stdin,
         local,
         shared: args,
+        alone,
     }: Args,
 ) -> Result<()> {
+    if let Some(Alone::Serve(args)) = alone {
+        return serve::run(args);
+    }
     let settings = Settings {
         coordinator: args.connection.address()?,
         name: args.name.map(|name| {

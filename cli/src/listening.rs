@@ -1,0 +1,101 @@
+//! Where a service listens, who is let in, and when it stops. Both binaries use this file.
+
+use std::io;
+use std::path::PathBuf;
+
+use cctop_common::InputError;
+use cctop_proto::Token;
+use tokio::net::TcpListener;
+use tokio::signal::unix::{Signal, SignalKind, signal};
+
+use crate::connection::{read_pem, token};
+
+#[derive(clap::Args)]
+#[command(next_help_heading = "Access")]
+pub struct Access {
+    /// What callers must present. Prefer the variable: other users can see a command line
+    #[arg(long, env = "CCTOP_TOKEN", hide_env_values = true)]
+    token: Option<String>,
+    /// The certificate chain, for TLS
+    #[arg(long, value_name = "FILE.pem", requires = "tls_key")]
+    tls_cert: Option<PathBuf>,
+    /// The certificate's private key
+    #[arg(long, value_name = "FILE.pem", requires = "tls_cert")]
+    tls_key: Option<PathBuf>,
+    /// Listen beyond loopback without TLS or without a token
+    #[arg(long)]
+    pub insecure: bool,
+}
+
+/// A service's ports, and what guards the main one.
+pub struct Ports {
+    pub main: TcpListener,
+    pub url: String,
+    pub token: Token,
+    /// The certificate chain and its key, in PEM.
+    pub identity: Option<(Vec<u8>, Vec<u8>)>,
+    pub monitor: Option<TcpListener>,
+    pub monitor_at: Option<String>,
+}
+
+impl Access {
+    pub async fn listen(&self, main: &str, monitor: Option<&str>) -> anyhow::Result<Ports> {
+        let token = token(self.token.as_deref())?;
+        let identity = match self.tls_cert.as_ref().zip(self.tls_key.as_ref()) {
+            Some((certificate, key)) => Some((read_pem(certificate)?, read_pem(key)?)),
+            None => None,
+        };
+        let mut addresses = tokio::net::lookup_host(main)
+            .await
+            .map_err(|error| unusable(main, &error))?;
+        let is_guarded = identity.is_some() && token.is_set();
+        if !(is_guarded || self.insecure || addresses.all(|address| address.ip().is_loopback())) {
+            return Err(InputError::new(
+                format!("listening on {main} needs TLS and a token"),
+                "pass --tls-cert and --tls-key and set CCTOP_TOKEN; on a network that you trust, pass --insecure",
+            )
+            .into());
+        }
+        let main = bind(main).await?;
+        let monitor = futures::future::OptionFuture::from(monitor.map(bind))
+            .await
+            .transpose()?;
+        let monitor_at = monitor.as_ref().map(TcpListener::local_addr).transpose()?;
+        let scheme = if identity.is_some() { "https" } else { "http" };
+        Ok(Ports {
+            url: format!("{scheme}://{}", main.local_addr()?),
+            main,
+            token,
+            identity,
+            monitor,
+            monitor_at: monitor_at.map(|at| at.to_string()),
+        })
+    }
+}
+
+async fn bind(address: &str) -> Result<TcpListener, InputError> {
+    TcpListener::bind(address)
+        .await
+        .map_err(|error| unusable(address, &error))
+}
+
+fn unusable(address: &str, error: &io::Error) -> InputError {
+    InputError::new(
+        format!("cannot listen on `{address}`: {error}"),
+        "give a free address of this machine as HOST:PORT",
+    )
+}
+
+/// SIGTERM and Ctrl-C, which no longer end the process once this exists.
+pub struct StopSignals(Signal, Signal);
+
+impl StopSignals {
+    pub fn catch() -> io::Result<Self> {
+        let terminate = signal(SignalKind::terminate())?;
+        Ok(Self(terminate, signal(SignalKind::interrupt())?))
+    }
+
+    pub async fn next(&mut self) {
+        tokio::select! { _ = self.0.recv() => (), _ = self.1.recv() => () }
+    }
+}

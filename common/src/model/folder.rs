@@ -1,0 +1,41 @@
+//! A whole model, ready to predict with.
+
+use std::path::{Path, PathBuf};
+
+use super::{Classifier, EncoderFolder, HEAD_FILE, Model};
+use crate::{Digest, InputError, location};
+
+pub struct ModelFolder {
+    pub model: Model,
+    pub classifier: Classifier,
+    /// The file of each blob that the classifier names.
+    pub blobs: Vec<(Digest, PathBuf)>,
+}
+
+impl ModelFolder {
+    pub fn read(folder: &Path) -> Result<Self, InputError> {
+        let model = Model::read(folder)?;
+        let EncoderFolder { encoder, mut blobs } =
+            EncoderFolder::read(folder, &folder.display().to_string())?;
+        let head = folder.join(HEAD_FILE);
+        let head_weights = location::open(&head)
+            .and_then(Digest::of_reader)
+            .map_err(|error| {
+                InputError::new(
+                    format!("cannot read `{}`: {error}", head.display()),
+                    "copy the model's whole folder",
+                )
+            })?;
+        blobs.push((head_weights, head));
+        let classifier = Classifier {
+            encoder,
+            head: model.head.clone(),
+            head_weights,
+        };
+        Ok(Self {
+            model,
+            classifier,
+            blobs,
+        })
+    }
+}

@@ -1,0 +1,114 @@
+//! A model that is loaded on its device: texts in, vectors or topics out. Tasks and serving both use it.
+
+use anyhow::Result;
+use bytes::Bytes;
+use cctop_common::model::{self, Classifier, Encoder, Prediction};
+use cctop_common::options::Precision;
+use cctop_common::{Digest, InputError};
+use tch::Tensor;
+
+use crate::Hardware;
+use crate::encoder::{Checkpoint, Dense, Embedder, Tokenizer};
+use crate::head::Head;
+
+/// Reads a blob, from the store or from a model's folder.
+pub type Blobs<'a> = &'a dyn Fn(Digest) -> Result<Bytes>;
+
+/// An encoder with its linear map, if it has one.
+pub struct Vectorizer {
+    embedder: Embedder,
+    dense: Option<Dense>,
+}
+
+pub struct Predictor {
+    vectorizer: Vectorizer,
+    head: Head,
+    topics: model::Head,
+}
+
+impl Vectorizer {
+    pub fn load(
+        encoder: &Encoder,
+        precision: Precision,
+        hardware: &Hardware,
+        blobs: Blobs,
+    ) -> Result<Self> {
+        let dense = read_dense(encoder, blobs)?.map(|dense| Dense {
+            weight: dense.weight.to_device(hardware.device),
+            bias: dense.bias.to_device(hardware.device),
+        });
+        let embedder = load_embedder(encoder, precision, hardware, blobs)?;
+        Ok(Self { embedder, dense })
+    }
+
+    /// A row for each text, and how many texts were cut.
+    pub fn vectors(&self, texts: &[String]) -> Result<(Tensor, usize)> {
+        let tokens = self.embedder.tokenizer.tokens(texts)?;
+        let vectors = self.embedder.embed(&tokens);
+        let mapped = self.dense.as_ref().map(|dense| dense.apply(&vectors));
+        Ok((mapped.unwrap_or(vectors), tokens.cut))
+    }
+}
+
+impl Predictor {
+    pub fn load(
+        classifier: &Classifier,
+        precision: Precision,
+        hardware: &Hardware,
+        blobs: Blobs,
+    ) -> Result<Self> {
+        let (encoder, topics) = (&classifier.encoder, classifier.head.clone());
+        let weights = blobs(classifier.head_weights)?;
+        let mut head =
+            Head::read(&weights, topics.kind, encoder.architecture.width).map_err(damaged)?;
+        head.move_to(hardware.device);
+        Ok(Self {
+            vectorizer: Vectorizer::load(encoder, precision, hardware, blobs)?,
+            head,
+            topics,
+        })
+    }
+
+    /// The topics of one or more texts, none of them empty, and how many were cut.
+    pub fn predict(&self, texts: &[String]) -> Result<(Vec<Prediction>, usize)> {
+        let (vectors, cut) = self.vectorizer.vectors(texts)?;
+        let predictions = self.head.predict(&vectors, &self.topics);
+        Ok((predictions.map_err(damaged)?, cut))
+    }
+}
+
+pub fn read_encoder(encoder: &Encoder, blobs: Blobs) -> Result<(Checkpoint, Tokenizer)> {
+    let (weights, tokenizer) = (blobs(encoder.weights)?, blobs(encoder.tokenizer)?);
+    let checkpoint = Checkpoint::read(&weights, &encoder.architecture).map_err(damaged)?;
+    let tokenizer =
+        Tokenizer::new(&tokenizer, encoder, checkpoint.vocabulary()).map_err(damaged)?;
+    Ok((checkpoint, tokenizer))
+}
+
+pub fn load_embedder(
+    encoder: &Encoder,
+    precision: Precision,
+    hardware: &Hardware,
+    blobs: Blobs,
+) -> Result<Embedder> {
+    let (checkpoint, tokenizer) = read_encoder(encoder, blobs)?;
+    Ok(Embedder::new(
+        encoder,
+        tokenizer,
+        &checkpoint,
+        hardware.arithmetic(precision),
+        hardware.token_budget(&encoder.architecture),
+    ))
+}
+
+pub fn read_dense(encoder: &Encoder, blobs: Blobs) -> Result<Option<Dense>> {
+    let read = |blob| Ok(Dense::read(&blobs(blob)?, encoder.architecture.width).map_err(damaged)?);
+    encoder.dense.map(read).transpose()
+}
+
+pub fn damaged(error: anyhow::Error) -> InputError {
+    InputError::new(
+        format!("cannot load the encoder or model: {error:#}"),
+        "its files are damaged, or do not belong together; get them again",
+    )
+}

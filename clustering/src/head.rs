@@ -29,6 +29,8 @@ pub struct LinearHead {
     pub topic_of_prototype: Vec<usize>,
     /// `softmax(scale · cosine)` is the confidence.
     pub scale: f32,
+    /// At each step of fitting the prototypes.
+    pub losses: Vec<f32>,
 }
 
 impl LinearHead {
@@ -73,7 +75,7 @@ pub fn teach(vectors: ArrayView2<f32>, grouping: &Grouping, seed: u64) -> Linear
 
     let examples = vectors.select(Axis(0), &rows);
     let lens = Lens::fit(examples.view(), &topic_of, SHRINK, vectors.ncols());
-    let mut prototypes = fit_prototypes(
+    let (mut prototypes, losses) = fit_prototypes(
         lens.view(examples.view()).view(),
         &topic_of,
         grouping.count,
@@ -89,5 +91,6 @@ pub fn teach(vectors: ArrayView2<f32>, grouping: &Grouping, seed: u64) -> Linear
         prototypes,
         topic_of_prototype: (0..grouping.count).collect(),
         scale: SCALE,
+        losses,
     }
 }

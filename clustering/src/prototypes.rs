@@ -11,18 +11,20 @@ const BATCH: usize = 256;
 const RATE: f32 = 4.0;
 const MOMENTUM: f32 = 0.9;
 
-/// Unit prototypes that minimise the weighted cross-entropy of the unit `examples`, which are in no particular order.
+/// Unit prototypes that minimise the weighted cross-entropy of the unit `examples`, which are in no particular order;
+/// and that loss at each step.
 pub(crate) fn fit_prototypes(
     examples: ArrayView2<f32>,
     topic_of: &[usize],
     topics: usize,
     weights: &[f32],
-) -> Array2<f32> {
+) -> (Array2<f32>, Vec<f32>) {
     let mut prototypes = group_sums(examples, topic_of, topics, |i| weights[i]);
     normalize_rows(&mut prototypes);
     let mut velocity = Array2::<f32>::zeros(prototypes.dim());
     let size = BATCH.min(topic_of.len());
-    for step in 0..STEPS {
+    let mut losses = vec![0.0; STEPS];
+    for (step, loss) in losses.iter_mut().enumerate() {
         let batch: Vec<usize> = (0..size)
             .map(|i| (step * size + i) % topic_of.len())
             .collect();
@@ -31,6 +33,8 @@ pub(crate) fn fit_prototypes(
         for (i, &example) in batch.iter().enumerate() {
             let error = row_mut(&mut errors, i);
             softmax(error);
+            let surprise = -error[topic_of[example]].max(f32::EPSILON).ln();
+            *loss += weights[example] * surprise / size as f32;
             error[topic_of[example]] -= 1.0;
             error
                 .iter_mut()
@@ -40,5 +44,5 @@ pub(crate) fn fit_prototypes(
         prototypes.scaled_add(-RATE * (1.0 - step as f32 / STEPS as f32), &velocity);
         normalize_rows(&mut prototypes);
     }
-    prototypes
+    (prototypes, losses)
 }

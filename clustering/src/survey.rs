@@ -269,12 +269,13 @@ impl Survey {
             return sampled;
         }
         let topic_of: Vec<usize> = sampled.iter().map(Belief::topic).collect();
-        let prototypes = fit_prototypes(
+        let (prototypes, _) = fit_prototypes(
             self.seen.view(),
             &topic_of,
             count,
             &vec![1.0; topic_of.len()],
-        ) * SCALE;
+        );
+        let prototypes = prototypes * SCALE;
         map_dots(
             self.lens.view(vectors).view(),
             prototypes.view(),

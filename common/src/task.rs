@@ -30,9 +30,9 @@ pub enum Task {
         shard: Shard,
         precision: Precision,
     },
-    /// Gives [`FINDINGS`], [`HEAD`] and [`TOPICS`], and [`DENSE`] for a frozen encoder.
+    /// Gives [`FINDINGS`], [`HEAD`] and [`TOPICS`], and [`DENSE`] and [`LOSSES`] for a frozen encoder.
     Group(Grouping),
-    /// Gives [`WEIGHTS`], and [`HEAD`] if the objective has one.
+    /// Gives [`WEIGHTS`] and [`LOSSES`], and [`HEAD`] if the objective has one.
     Train(Training),
     /// Gives a model's files.
     Describe(Box<Description>),
@@ -56,6 +56,8 @@ pub const FINDINGS: &str = "findings";
 pub const HEAD: &str = "head";
 pub const DENSE: &str = "dense";
 pub const WEIGHTS: &str = "weights";
+/// The mean loss of every step, as a JSON array.
+pub const LOSSES: &str = "losses";
 pub const VERDICTS: &str = "verdicts";
 pub const SCORES: &str = "scores";
 /// How well held-out pairs are foretold, in [`SCORE_PARTS`](crate::phases::SCORE_PARTS).
@@ -128,6 +130,8 @@ pub struct Description {
     pub head_kind: Option<HeadKind>,
     pub head: Digest,
     pub findings: Option<Digest>,
+    /// Each stage's title and [`LOSSES`]. The rounds of one stage have one title.
+    pub losses: Vec<(String, Digest)>,
     pub lineage: Option<Lineage>,
 }
 

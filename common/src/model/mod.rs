@@ -17,7 +17,8 @@ pub use lineage::{Changes, Flow, FormerTopic, Merger, Split};
 pub use records::record;
 pub use strictness::Strictness;
 pub use topics::{
-    Calibration, Classifier, FORMAT_VERSION, Head, HeadKind, Model, Origin, Prediction, Topic,
+    Calibration, Classifier, Curve, FORMAT_VERSION, Head, HeadKind, Model, Origin, Prediction,
+    Topic,
 };
 
 pub const DEFAULT_ENCODER: &str = "sentence-transformers/all-MiniLM-L6-v2";

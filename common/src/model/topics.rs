@@ -106,9 +106,35 @@ pub struct Origin {
     pub cut_texts: u64,
     pub answers: usize,
     pub estimated_wrong_share: Option<f32>,
+    /// The stages that made it, in order. A k-means has none, nor has a model from before they were kept.
+    #[serde(default)]
+    pub training: Vec<Curve>,
     /// Whether this is a copy without texts.
     #[serde(default)]
     pub exported: bool,
+}
+
+/// How the loss fell in one stage of training.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Curve {
+    pub stage: String,
+    /// A step, and the mean loss of the steps since the point before.
+    pub points: Vec<(usize, f32)>,
+}
+
+impl Curve {
+    pub fn new(stage: &str, loss_of_step: &[f32]) -> Self {
+        const MOST_POINTS: usize = 50;
+        let stride = loss_of_step.len().div_ceil(MOST_POINTS).max(1);
+        let point = |(before, losses): (usize, &[f32])| {
+            let mean = losses.iter().sum::<f32>() / losses.len() as f32;
+            (before * stride + losses.len(), mean)
+        };
+        Self {
+            stage: stage.into(),
+            points: loss_of_step.chunks(stride).enumerate().map(point).collect(),
+        }
+    }
 }
 
 /// Everything that decides a text's topic.

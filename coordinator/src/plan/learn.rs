@@ -8,8 +8,8 @@ use cctop_common::phases::{EarlyStop, Exam, Topics};
 use cctop_common::schedule::Schedule;
 use cctop_common::succession::{Lineage, Parent};
 use cctop_common::task::{
-    AGREEMENT, CUT, DENSE, Description, FINDINGS, Grouping, GroupingMethod, HEAD, Objective,
-    Output, TOPICS, Task, Training, VERDICTS, WEIGHTS,
+    AGREEMENT, CUT, DENSE, Description, FINDINGS, Grouping, GroupingMethod, HEAD, LOSSES,
+    Objective, Output, TOPICS, Task, Training, VERDICTS, WEIGHTS,
 };
 
 use super::{Plan, Stop, vectors};
@@ -32,6 +32,8 @@ pub(super) struct Course<'j> {
     pub early_stop: Option<(EarlyStop, &'j Exam)>,
     /// The held-out pairs' agreement after each round.
     pub rounds: Vec<u64>,
+    /// See [`Description::losses`].
+    losses: Vec<(String, Digest)>,
 }
 
 /// A finished model.
@@ -50,6 +52,21 @@ struct Learnt {
     topics: u64,
 }
 
+impl Learnt {
+    fn new(training: &Training, trained: &Output, kind: HeadKind) -> Result<Self, Stop> {
+        Ok(Self {
+            encoder: Encoder {
+                weights: trained.file(WEIGHTS)?,
+                ..training.encoder.clone()
+            },
+            head_kind: Some(kind),
+            head: trained.file(HEAD)?,
+            findings: None,
+            topics: 0,
+        })
+    }
+}
+
 impl<'j> Course<'j> {
     pub fn new(job: &'j TrainJob) -> Self {
         Self {
@@ -58,7 +75,13 @@ impl<'j> Course<'j> {
             head: None,
             early_stop: None,
             rounds: Vec::new(),
+            losses: Vec::new(),
         }
+    }
+
+    fn note_losses(&mut self, stage: &str, output: &Output) {
+        let losses = output.files.get(LOSSES);
+        self.losses.extend(losses.map(|&blob| (stage.into(), blob)));
     }
 
     /// From 0 to 1. Many answers about few topics can move the space to the user's view. A few answers
@@ -120,10 +143,11 @@ impl<'a> Plan<'a> {
         self.describe(id, course, kept)
     }
 
-    pub(super) fn reshape(&mut self, course: &Course) -> Result<(), Stop> {
+    pub(super) fn reshape(&mut self, course: &mut Course) -> Result<(), Stop> {
         let job = course.job;
         let first_look = self.group(course, &job.encoder, GroupingMethod::ForTuning)?;
-        let shaped = self.shape(course, course.shaping_strength(&first_look))?;
+        let strength = course.shaping_strength(&first_look);
+        let shaped = self.shape(course, strength)?;
         self.embed(&shaped, &job.shards(), job.learning.precision)?;
         Ok(())
     }
@@ -175,12 +199,14 @@ impl<'a> Plan<'a> {
         })
     }
 
-    fn shape(&mut self, course: &Course, strength: f64) -> Result<Encoder, Stop> {
+    fn shape(&mut self, course: &mut Course, strength: f64) -> Result<Encoder, Stop> {
         let encoder = &course.job.encoder;
         let mut schedule = Schedule::shape(&encoder.architecture);
         schedule.learning_rate *= strength;
         let training = course.training(encoder, Objective::Shape, schedule);
-        let shaped = self.single("Shaping the space", Task::Train(training))?;
+        let title = "Shaping the space";
+        let shaped = self.single(title, Task::Train(training))?;
+        course.note_losses(title, shaped);
         Ok(Encoder {
             weights: shaped.file(WEIGHTS)?,
             ..encoder.clone()
@@ -189,7 +215,7 @@ impl<'a> Plan<'a> {
 
     fn group(
         &mut self,
-        course: &Course,
+        course: &mut Course,
         encoder: &Encoder,
         method: GroupingMethod,
     ) -> Result<Learnt, Stop> {
@@ -205,6 +231,7 @@ impl<'a> Plan<'a> {
             lineage: course.lineage,
         };
         let grouped = self.single("Finding the topics", Task::Group(grouping))?;
+        course.note_losses("Teaching the topics", grouped);
         Ok(Learnt {
             encoder: Encoder {
                 dense: grouped.files.get(DENSE).copied(),
@@ -226,14 +253,19 @@ impl<'a> Plan<'a> {
         head_kind: HeadKind,
     ) -> Result<Learnt, Stop> {
         let Some((EarlyStop { rounds, patience }, held_out)) = course.early_stop else {
-            return self.train(title, &training, head_kind);
+            let trained = self.single(title, Task::Train(training.clone()))?;
+            course.note_losses(title, trained);
+            return Learnt::new(&training, trained, head_kind);
         };
         let rounds = rounds.max(1);
         training.schedule = training.schedule.round(rounds);
         let mut best: Option<(u64, u64, Learnt)> = None;
+        let earlier_stages = course.losses.len();
         for round in 1..=rounds {
-            let title = format!("{title}, round {round} of {rounds}");
-            let learnt = self.train(&title, &training, head_kind)?;
+            let numbered = format!("{title}, round {round} of {rounds}");
+            let trained = self.single(&numbered, Task::Train(training.clone()))?;
+            course.note_losses(title, trained);
+            let learnt = Learnt::new(&training, trained, head_kind)?;
             let topics = Topics::OneForEachRow(head_kind);
             let (encoder, precision) = (&learnt.encoder, training.precision);
             let scored = self.score(encoder, learnt.head, topics, held_out, precision)?;
@@ -253,21 +285,9 @@ impl<'a> Plan<'a> {
                 _ => best = Some((agreement, round, learnt)),
             }
         }
-        Ok(best.expect("there is a first round").2)
-    }
-
-    fn train(&mut self, title: &str, training: &Training, kind: HeadKind) -> Result<Learnt, Stop> {
-        let trained = self.single(title, Task::Train(training.clone()))?;
-        Ok(Learnt {
-            encoder: Encoder {
-                weights: trained.file(WEIGHTS)?,
-                ..training.encoder.clone()
-            },
-            head_kind: Some(kind),
-            head: trained.file(HEAD)?,
-            findings: None,
-            topics: 0,
-        })
+        let (_, round, learnt) = best.expect("there is a first round");
+        course.losses.truncate(earlier_stages + round as usize);
+        Ok(learnt)
     }
 
     fn describe(&mut self, id: Digest, course: &Course, learnt: Learnt) -> Result<Made<'a>, Stop> {
@@ -286,6 +306,7 @@ impl<'a> Plan<'a> {
             head_kind: learnt.head_kind,
             head: learnt.head,
             findings: learnt.findings,
+            losses: course.losses.clone(),
             lineage: course.lineage,
         };
         let output = self.single("Naming the topics", Task::Describe(description.into()))?;

@@ -7,7 +7,7 @@ use cctop_clustering::linalg::normalize_rows;
 use cctop_clustering::topics::{self, Options};
 use cctop_common::InputError;
 use cctop_common::lesson::{Findings, Lesson};
-use cctop_common::task::{DENSE, FINDINGS, Grouping, GroupingMethod, HEAD, Output, TOPICS};
+use cctop_common::task::{DENSE, FINDINGS, Grouping, GroupingMethod, HEAD, LOSSES, Output, TOPICS};
 use ndarray::{Array2, ArrayView2};
 
 use super::Workshop;
@@ -62,6 +62,7 @@ impl Workshop {
         };
         Ok(self
             .grouped(&findings, linear.prototypes.view(), linear.scale)?
+            .with_file(LOSSES, self.put_json(&linear.losses)?)
             .with_file(DENSE, self.put(dense.write()?)?))
     }
 

@@ -6,10 +6,11 @@ mod successor;
 use std::cmp::Reverse;
 
 use anyhow::{Context, Result, ensure};
+use cctop_common::Digest;
 use cctop_common::job::Shard;
 use cctop_common::lesson::{Findings, Lesson};
 use cctop_common::model::{
-    self, Calibration, FORMAT_VERSION, HEAD_FILE, HeadKind, Model, Origin, SAMPLE_FILE,
+    self, Calibration, Curve, FORMAT_VERSION, HEAD_FILE, HeadKind, Model, Origin, SAMPLE_FILE,
     TOPICS_FILE, Topic,
 };
 use cctop_common::options::Recipe;
@@ -61,13 +62,14 @@ impl Workshop {
         ensure!(!texts.texts.is_empty(), "there are no texts to describe");
         let findings = description.findings.map(|blob| self.get_json(blob));
         let Draft {
-            model,
+            mut model,
             head,
             sitters,
         } = match description.lineage {
             Some(lineage) => self.successor(description, lineage, findings.transpose()?, &texts)?,
             None => self.first_model(description, findings.transpose()?, &texts)?,
         };
+        model.origin.training.extend(self.curves(description)?);
         let ids: Vec<String> = job.ids.map_or(Ok(Vec::new()), |ids| self.get_json(ids))?;
 
         let (mut files, small_files) = encoder.folder();
@@ -85,6 +87,16 @@ impl Workshop {
             files,
             ..Output::default()
         })
+    }
+
+    fn curves(&self, description: &Description) -> Result<Vec<Curve>> {
+        let curve = |rounds: &[(String, Digest)]| {
+            let losses = rounds.iter().map(|round| self.get_json(round.1));
+            let losses = losses.collect::<Result<Vec<Vec<f32>>>>()?;
+            Ok(Curve::new(&rounds[0].0, &losses.concat()))
+        };
+        let stages = description.losses.chunk_by(|a, b| a.0 == b.0);
+        stages.map(curve).collect()
     }
 
     fn first_model(
@@ -207,6 +219,7 @@ fn origin(description: &Description, lesson: &Lesson, wrong_share: Option<f32>) 
         cut_texts: description.cut,
         answers: job.answers,
         estimated_wrong_share: wrong_share,
+        training: Vec::new(),
         exported: false,
     }
 }

@@ -86,6 +86,9 @@ impl Workshop {
         model.columns = job.columns.clone();
         model.origin = origin(description, lesson, wrong_share);
         model.origin.texts = weights.iter().sum::<f64>().round() as u64;
+        if !learns {
+            model.origin.training = parent.origin.training;
+        }
         model.forgotten = sequel.forgotten.clone();
         let mut model = model.edited(edits);
         let flows = flows(&verdicts, &topics_of(&model)?);

@@ -4,7 +4,7 @@ mod checkpoints;
 mod ranks;
 
 use anyhow::Result;
-use cctop_common::task::{HEAD, Output, Training, WEIGHTS};
+use cctop_common::task::{HEAD, LOSSES, Output, Training, WEIGHTS};
 use cctop_proto::assignment::Order;
 use cctop_proto::report::News;
 use cctop_proto::{Formation, Nothing, Ready};
@@ -15,9 +15,6 @@ use crate::link::{Interruption, Link, log};
 use crate::training::{Group, Reporter, Trainer};
 use checkpoints::Checkpoints;
 use ranks::{Broken, Ranks};
-
-/// The mean loss of every step, as a JSON array.
-const LOSSES: &str = "losses";
 
 /// A training's state, kept in case the same task comes back.
 pub struct Held {

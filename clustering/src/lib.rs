@@ -4,6 +4,7 @@ pub mod audit;
 pub mod evidence;
 pub mod implied;
 pub mod kmeans;
+pub mod layout;
 pub mod linalg;
 pub mod metrics;
 pub mod novelty;
@@ -15,6 +16,7 @@ pub mod questions;
 pub mod standing;
 pub mod succession;
 pub mod topics;
+pub mod trends;
 
 mod agenda;
 mod anchors;

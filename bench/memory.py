@@ -24,17 +24,19 @@ def note_peaks(pid: int, peaks: dict[int, int]) -> None:
         note_peaks(int(child), peaks)
 
 
-def main() -> None:
+def measure(*args: object) -> str:
+    """Ends the script if the command fails."""
     start = time.perf_counter()
     peaks: dict[int, int] = {}
-    with subprocess.Popen([BINARY, *sys.argv[1:]]) as client:
+    with subprocess.Popen([BINARY, *map(str, args)]) as client:
         while client.poll() is None:
             note_peaks(client.pid, peaks)
             time.sleep(0.25)
+    if client.returncode:
+        sys.exit(client.returncode)
     each = " + ".join(f"{peak / 1e6:.2f}" for peak in peaks.values())
-    print(f"{time.perf_counter() - start:.0f} s, peak {each} = {sum(peaks.values()) / 1e6:.2f} GB", file=sys.stderr)
-    sys.exit(client.returncode)
+    return f"{time.perf_counter() - start:.0f} s, peak {each} = {sum(peaks.values()) / 1e6:.2f} GB"
 
 
 if __name__ == "__main__":
-    main()
+    print(measure(*sys.argv[1:]), file=sys.stderr)

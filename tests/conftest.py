@@ -1,9 +1,14 @@
+import os
+import shutil
 from collections.abc import Iterator
 from pathlib import Path
 
 import pytest
 from cluster import Cluster, Minio, server_program
+from playwright.sync_api import Browser, Page, sync_playwright
 from support import TICKETS, Cctop, random_encoder
+
+CHROMIUM_FLAGS = ["--disable-gpu", "--disable-quic", "--disable-background-networking", "--disable-component-update"]
 
 
 @pytest.fixture
@@ -54,3 +59,22 @@ def cluster(cctop: Cctop, tmp_path: Path, minio: Minio) -> Iterator[Cluster]:
     """An empty store, with no coordinator or worker yet."""
     with Cluster(tmp_path, minio) as started:
         yield started
+
+
+@pytest.fixture(scope="module")
+def browser() -> Iterator[Browser]:
+    if not (path := shutil.which("chromium")):
+        pytest.skip("needs chromium on PATH")
+    with sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=path, args=CHROMIUM_FLAGS, chromium_sandbox=os.geteuid() != 0)
+
+
+@pytest.fixture
+def page(browser: Browser) -> Iterator[Page]:
+    """Fails the test if a script throws, or the page's own policy blocks anything."""
+    page, faults = browser.new_page(), []
+    page.on("pageerror", faults.append)
+    page.on("console", lambda message: "Content Security Policy" in message.text and faults.append(message.text))
+    yield page
+    page.close()
+    assert not faults

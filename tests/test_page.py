@@ -19,12 +19,11 @@ from typing import Any
 from urllib.parse import urlsplit
 
 import pytest
-from playwright.sync_api import Browser, Page, expect, sync_playwright
+from playwright.sync_api import Page, expect
 from support import TICKETS, Cctop, read_rows, write_rows
 
 ROWS = read_rows(TICKETS)
 LABEL_OF = {row["text"]: row["label"] for row in ROWS}
-CHROMIUM_FLAGS = ["--disable-gpu", "--disable-quic", "--disable-background-networking", "--disable-component-update"]
 PATIENCE_SECONDS = 60
 
 expect.set_options(timeout=1000 * PATIENCE_SECONDS)
@@ -112,25 +111,6 @@ def start(cctop: Cctop, tiny: Path) -> Iterator[Start]:
     for process in started:
         process.kill()
         process.wait()
-
-
-@pytest.fixture(scope="module")
-def browser() -> Iterator[Browser]:
-    if not (path := shutil.which("chromium")):
-        pytest.skip("needs chromium on PATH")
-    with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=path, args=CHROMIUM_FLAGS, chromium_sandbox=os.geteuid() != 0)
-
-
-@pytest.fixture
-def page(browser: Browser) -> Iterator[Page]:
-    """Fails the test if a script throws, or the page's own policy blocks anything."""
-    page, faults = browser.new_page(), []
-    page.on("pageerror", faults.append)
-    page.on("console", lambda message: "Content Security Policy" in message.text and faults.append(message.text))
-    yield page
-    page.close()
-    assert not faults
 
 
 def shown(page: Page) -> list[str]:

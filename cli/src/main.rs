@@ -1,5 +1,6 @@
 //! The `cctop` command. It never loads libtorch: tensors live in `cctop-worker`.
 
+mod charts;
 mod commands;
 mod connection;
 mod crew;
@@ -55,6 +56,8 @@ enum Command {
     /// List, rename, merge and retire a model's topics
     #[command(subcommand)]
     Topics(topics::Command),
+    /// Write one page on the texts' topics: sizes, a map, and what is rising
+    Report(report::Args),
     /// Write a copy of a model that holds nobody's texts
     Export(export::Args),
     /// Answer requests for predictions over HTTP
@@ -107,6 +110,7 @@ fn run(command: Command) -> anyhow::Result<()> {
         Command::Eval(args) => eval::run(args),
         Command::Discover(args) => discover::run(args),
         Command::Update(args) => update::run(args),
+        Command::Report(args) => report::run(args),
         Command::Export(args) => export::run(args),
         Command::Patch(args) => patch::run(args),
         Command::Submit(args) => submit::run(args),

@@ -65,6 +65,15 @@ impl Parcel {
         sharder.finish()
     }
 
+    /// The texts of some of its shards, read a shard at a time.
+    pub fn texts(&self, shards: &[Shard]) -> impl Iterator<Item = Result<Vec<String>>> {
+        shards.iter().map(|shard| {
+            let found = self.blobs().find(|(digest, _)| *digest == shard.blob);
+            let (_, read) = found.context("the shard is not in the parcel")?;
+            Ok(serde_json::from_slice(&read()?)?)
+        })
+    }
+
     /// Each blob's digest, and a way to read it.
     pub fn blobs(&self) -> impl Iterator<Item = (Digest, impl FnOnce() -> Result<Vec<u8>>)> {
         self.items.iter().map(move |(digest, place)| {

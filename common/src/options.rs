@@ -21,6 +21,13 @@ pub enum Recipe {
     Supervised,
 }
 
+impl Recipe {
+    pub fn name(self) -> String {
+        let value = self.to_possible_value().expect("no recipe is hidden");
+        value.get_name().into()
+    }
+}
+
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize, ValueEnum)]
 #[serde(rename_all = "kebab-case")]
 pub enum PairLoss {
@@ -148,11 +155,7 @@ impl Learning {
     /// Refuses a flag or an input that the recipe would ignore, and names one that it lacks.
     pub fn check(&self, has_pairs: bool, has_labels: bool) -> Result<(), InputError> {
         use Recipe::{CcTop, Default, Kmeans, Supervised};
-        let recipe = self
-            .recipe
-            .to_possible_value()
-            .expect("no recipe is hidden");
-        let recipe = recipe.get_name();
+        let recipe = self.recipe.name();
         let flags: [(&str, bool, &[Recipe], &[Recipe]); 6] = [
             // The flag, whether it was given, the recipes that take it, and those that need it.
             ("--pairs", has_pairs, &[Default, CcTop], &[CcTop]),

@@ -11,6 +11,7 @@ pub mod patch;
 pub mod phases;
 pub mod predict;
 pub mod reference;
+pub mod report;
 pub mod sample_pairs;
 pub mod serve;
 pub mod submit;

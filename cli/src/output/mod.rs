@@ -110,6 +110,18 @@ impl OutputFile {
         })
     }
 
+    /// For two outputs of one command.
+    pub fn check_apart_from(&self, other: &Self) -> Result<()> {
+        if resolved(&self.name)? == resolved(&other.name)? {
+            let message = format!(
+                "two outputs would go to the same place, `{}`",
+                self.name.display()
+            );
+            return Err(InputError::new(message, "give each a file of its own").into());
+        }
+        Ok(())
+    }
+
     /// Whether the file holds the result of `work`. It is an error if it holds something else to keep.
     pub fn is_done(&self, work: Digest) -> Result<bool> {
         let Some(target) = &self.target else {

@@ -104,6 +104,12 @@ impl Model {
             .map(|(name, id)| (name.as_str(), id))
     }
 
+    /// The latest name of a present or former topic.
+    pub fn name_of(&self, id: u32) -> &str {
+        let found = self.names().find(|&(_, other)| other == id);
+        found.map_or("", |(name, _)| name)
+    }
+
     /// Both the present topics and the learnt ones under them.
     pub fn all_topics_mut(&mut self) -> impl Iterator<Item = &mut Topic> {
         let learnt = self.edits.iter_mut();

@@ -172,14 +172,14 @@ impl Report {
         let weak = |score: &audit::Score| {
             json!({
                 "id": score.topic,
-                "name": name(model, score.topic as u32),
+                "name": model.name_of(score.topic as u32),
                 "pairs": score.pairs as usize,
                 "precision": score.same / score.pairs,
                 "precision_interval": interval(Estimate::of_share(score.same, score.pairs)),
             })
         };
         result["weakest_topics"] = self.weakest.iter().map(weak).collect();
-        let overlap = |&((a, b), same): &((u32, u32), usize)| json!({"ids": [a, b], "names": [name(model, a), name(model, b)], "same": same});
+        let overlap = |&((a, b), same): &((u32, u32), usize)| json!({"ids": [a, b], "names": [model.name_of(a), model.name_of(b)], "same": same});
         result["overlapping_topics"] = self.overlapping.iter().map(overlap).collect();
         result
     }
@@ -202,7 +202,7 @@ impl Report {
                  Recall is a rough guide: it runs high, because only neighbouring topics are compared."
             ),
         });
-        let titled = |id: u32| format!("{id:>4}  {}", excerpt(name(model, id), NAME_WIDTH));
+        let titled = |id: u32| format!("{id:>4}  {}", excerpt(model.name_of(id), NAME_WIDTH));
         if !self.weakest.is_empty() {
             lines.push("\nThe weakest topics, as far as these few pairs tell:".into());
         }
@@ -224,8 +224,4 @@ impl Report {
         }
         lines
     }
-}
-
-fn name(model: &Model, id: u32) -> &str {
-    model.topic(id).map_or("", |topic| &topic.name)
 }

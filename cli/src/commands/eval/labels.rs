@@ -15,7 +15,7 @@ use crate::encoders::load_model;
 use crate::labels::Names;
 use crate::output::{print, print_json};
 use crate::parcel::Parcel;
-use crate::predictions::Rows;
+use crate::predictions::{Rows, Stub};
 
 const TOPIC_COLUMNS: [&str; 4] = ["topic_id", "topic", "cluster", "prediction"];
 /// The matching takes cubic time.
@@ -23,19 +23,30 @@ const MOST_CLASSES_OR_TOPICS: usize = 3000;
 /// Wider tables are shown as each label's main topics.
 const MOST_COLUMNS_SHOWN: usize = 20;
 
+/// The labels of the rows that have a text, as numbers.
+pub struct Classes {
+    pub names: Names,
+    pub of_row: Vec<Option<usize>>,
+}
+
+impl Classes {
+    pub fn of(rows: &Rows) -> Result<Self> {
+        let mut names = Names::default();
+        let mut class = |row: Stub| Some(names.number(&row.label.filter(|_| row.has_text)?));
+        let of_row = rows.stubs()?.map(|row| row.map(&mut class));
+        let of_row = of_row.collect::<Result<_>>()?;
+        check_count(&names, "labels", "--label-column")?;
+        Ok(Self { names, of_row })
+    }
+}
+
 pub fn score(args: &Args, model: Option<&Path>) -> Result<()> {
     let mut parcel = Parcel::new()?;
     let rows = Rows::read(&args.source, &[], &mut parcel)?;
-    let mut classes = Names::default();
-    let class_of_row = rows.stubs()?.map(|row| {
-        row.map(|row| {
-            row.label
-                .filter(|_| row.has_text)
-                .map(|label| classes.number(&label))
-        })
-    });
-    let class_of_row = class_of_row.collect::<Result<Vec<_>>>()?;
-    check_count(&classes, "labels", "--label-column")?;
+    let Classes {
+        names: classes,
+        of_row: class_of_row,
+    } = Classes::of(&rows)?;
 
     let mut topics = Names::default();
     let mut scored = Vec::new();

@@ -11,6 +11,7 @@ use cctop_common::{InputError, location};
 
 use crate::predictions::Inference;
 pub use answers::trained_on;
+pub use labels::Classes;
 
 #[derive(clap::Args)]
 #[command(

@@ -1,6 +1,5 @@
 //! `cctop patch`: rows to append to the input of a k-means that cannot be changed.
 
-mod charts;
 mod numbers;
 mod paper;
 mod report;
@@ -70,8 +69,9 @@ pub fn run(args: Args) -> Result<()> {
     let page = args
         .report
         .as_ref()
-        .map(|name| report::open(&args.file, name, &args.input));
+        .map(|name| args.file.beside(name).open(args.input.files()));
     let page = page.transpose()?;
+    (page.iter()).try_for_each(|page| page.check_apart_from(&output))?;
     let mut parcel = Parcel::new()?;
     let data = Data::read(&args.input, None, &mut parcel)?;
     let search = data.search(&args.settings, args.metric, args.method, args.kmeans_seed)?;

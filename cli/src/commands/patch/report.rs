@@ -1,6 +1,5 @@
 //! One self-contained page with the patches paper's three figures.
 
-use std::path::Path;
 use std::str::FromStr;
 
 use anyhow::Result;
@@ -12,10 +11,9 @@ use ndarray::{Array2, ArrayView1, Axis};
 use serde::Serialize;
 
 use super::Found;
-use super::charts::{Scale, Tick, strokes};
-use super::request::{Data, Input};
+use super::request::Data;
 use super::summary::Summary;
-use crate::output::{FileArgs, OutputFile};
+use crate::charts::{Scale, Tick, colour, strokes};
 
 const MOST_DOTS: usize = 2000;
 const MOST_PICTURES: usize = 30;
@@ -59,18 +57,6 @@ impl Image {
             "check --image, and that --features holds only the pixels",
         ))
     }
-}
-
-pub fn open(file: &FileArgs, name: &Path, input: &Input) -> Result<OutputFile> {
-    let place = |path: &Path| std::path::absolute(path).ok();
-    if place(name) == place(file.output.as_deref().unwrap_or("-".as_ref())) {
-        return Err(InputError::new(
-            "the report and the patches would go to the same place",
-            "give --report a file of its own",
-        )
-        .into());
-    }
-    file.beside(name).open(input.files())
 }
 
 /// The counts of patches at which the curve has its other points.
@@ -198,17 +184,6 @@ fn map(data: &Data, patches: &Array2<f32>) -> Map {
         rows: rows.outer_iter().map(place).zip(&sample).map(dot).collect(),
         patches: patches.outer_iter().map(place).collect(),
     }
-}
-
-/// Hues a golden angle apart stay distinct for any number of classes.
-fn colour(class: Option<usize>) -> String {
-    class.map_or("#9aa0a6".into(), |class| {
-        format!(
-            "hsl({} 65% {}%)",
-            class * 1375 / 10 % 360,
-            42 + class % 2 * 18
-        )
-    })
 }
 
 fn pictures(

@@ -42,10 +42,7 @@ pub fn as_json(model: &Model, path: &Path, new_answers: usize, corrections: usiz
 
 pub fn in_words(model: &Model, path: &Path) -> Result<()> {
     let changes = changes(model)?;
-    let named = |id: u32| {
-        let name = model.names().find(|&(_, other)| other == id);
-        format!("{id} ({})", excerpt(name.unwrap_or_default().0, 60))
-    };
+    let named = |id: u32| format!("{id} ({})", excerpt(model.name_of(id), 60));
     for topic in changes.new.iter().filter_map(|&id| model.topic(id)) {
         let (name, size) = (named(topic.id), topic.size);
         print(&match topic.split_from {

@@ -29,7 +29,14 @@ const FILES: [(&str, &str, &str); 5] = [
         "text/html; charset=utf-8",
         include_str!("static/index.html"),
     ),
-    ("/page.css", "text/css", include_str!("static/page.css")),
+    (
+        "/page.css",
+        "text/css",
+        concat!(
+            include_str!("../../../../templates/theme.css"),
+            include_str!("static/page.css")
+        ),
+    ),
     (
         "/page.js",
         "text/javascript",

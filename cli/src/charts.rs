@@ -1,4 +1,4 @@
-//! The geometry of the report's figures, in the units of their SVG.
+//! The geometry of the reports' figures, in the units of their SVG.
 
 use std::fmt::Write;
 
@@ -15,6 +15,7 @@ pub struct Scale {
 
 pub struct Tick {
     pub at: f64,
+    pub value: f64,
     pub label: String,
 }
 
@@ -32,6 +33,15 @@ impl Scale {
         Self {
             low: low - margin,
             high: high + margin,
+            pixels,
+        }
+    }
+
+    /// From zero to a little above `most`.
+    pub fn up_to(most: f64, pixels: (f64, f64)) -> Self {
+        Self {
+            low: 0.0,
+            high: if most > 0.0 { 1.05 * most } else { 0.01 },
             pixels,
         }
     }
@@ -55,12 +65,21 @@ impl Scale {
         let multiples = (self.low / step).ceil() as i64..=(self.high / step).floor() as i64;
         let tick = |value: f64| Tick {
             at: self.at(value),
+            value,
             label: format!("{value:.decimals$}"),
         };
         multiples
             .map(|multiple| tick(multiple as f64 * step))
             .collect()
     }
+}
+
+/// Hues a golden angle apart stay distinct for any number of classes.
+pub fn colour(class: Option<usize>) -> String {
+    class.map_or("#9aa0a6".into(), |class| {
+        let (lightness, hue) = ([60, 74, 67][class % 3], (260 + class * 1375 / 10) % 360);
+        format!("oklch({lightness}% .16 {hue})")
+    })
 }
 
 /// A picture as one path for each shade of ink, with that shade's opacity.
@@ -72,18 +91,14 @@ pub fn strokes(
     let mut paths = vec![String::new(); SHADES + 1];
     for (place, value) in pixels.iter().enumerate() {
         let shade = ((value - low) / (high - low) * SHADES as f64).round() as usize;
-        write!(
-            paths[shade.min(SHADES)],
-            "M{} {}.5h1",
-            place % width,
-            place / width
-        )
-        .expect("a string grows");
+        if shade > 0 {
+            let (x, y) = (place % width, place / width);
+            write!(paths[shade.min(SHADES)], "M{x} {y}.5h1").expect("a string grows");
+        }
     }
     let shades = paths
         .into_iter()
         .enumerate()
-        .skip(1)
         .filter(|(_, path)| !path.is_empty());
     shades
         .map(|(shade, path)| (shade as f64 / SHADES as f64, path))

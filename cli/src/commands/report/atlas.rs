@@ -1,0 +1,53 @@
+//! What the specimens' vectors give: their places on the map, and which are typical.
+
+use anyhow::Result;
+use cctop_clustering::layout::lay_out;
+use cctop_clustering::novelty::most_typical_first;
+use cctop_common::job::Job;
+use cctop_common::model::Encoder;
+use cctop_common::options::Precision;
+use ndarray::Array2;
+
+use super::census::Census;
+use crate::material::unit_vectors;
+use crate::parcel::Parcel;
+use crate::session::Session;
+
+pub struct Atlas {
+    /// Two coordinates for each specimen.
+    pub places: Array2<f32>,
+    /// For each topic, its specimens that are not unknown, the most typical first.
+    pub typical: Vec<Vec<usize>>,
+}
+
+impl Atlas {
+    pub fn draw(
+        census: &Census,
+        encoder: &Encoder,
+        precision: Precision,
+        session: &mut Session,
+    ) -> Result<Self> {
+        let mut parcel = Parcel::new()?;
+        let texts = census.specimens.iter().map(|specimen| &*specimen.text);
+        let job = Job::Embed {
+            encoder: encoder.clone(),
+            shards: parcel.add_texts(texts)?,
+            precision,
+        };
+        // The encoder's files went up with the predictions' job.
+        let outputs = session.run(&job, &parcel)?;
+        let vectors = unit_vectors(session, &outputs, encoder.architecture.width)?;
+
+        let mut members = vec![Vec::new(); census.model.topics.len()];
+        for (number, specimen) in census.specimens.iter().enumerate() {
+            if !specimen.unknown {
+                members[specimen.topic].push(number);
+            }
+        }
+        let typical = |members: &Vec<usize>| most_typical_first(vectors.view(), members);
+        Ok(Self {
+            places: lay_out(vectors.view()),
+            typical: members.iter().map(typical).collect(),
+        })
+    }
+}

@@ -1,0 +1,213 @@
+//! The page. All of it is HTML and SVG from here; its script only adds the search and the captions.
+
+mod bars;
+mod history;
+mod map;
+mod matrix;
+mod topics;
+mod words;
+
+use std::io::{BufWriter, Write};
+use std::path::Path;
+
+use anyhow::Result;
+use askama::Template;
+use cctop_common::Digest;
+use cctop_common::model::Model;
+use cctop_common::texts::Source;
+use ndarray::Axis;
+
+use self::bars::{Bars, Timeline};
+use self::history::{Event, Plot, Update};
+use self::map::Map;
+use self::matrix::{Form, Matrix};
+use self::topics::{Card, Entry};
+use self::words::{counted, date, name, number, percent};
+use super::atlas::Atlas;
+use super::calendar::Calendar;
+use super::census::Census;
+use crate::charts::colour;
+
+/// The names of the inputs without their folders, which are nobody else's business.
+#[derive(serde::Serialize)]
+pub struct Title {
+    texts: String,
+    model: String,
+}
+
+/// A topic wherever the page mentions one.
+struct Named {
+    id: u32,
+    name: String,
+    colour: String,
+}
+
+#[derive(Template)]
+#[template(path = "report/page.html")]
+struct Page<'a> {
+    title: &'a Title,
+    /// Lets the page's own script run. It follows from the texts, so none of them can hold it.
+    nonce: Digest,
+    texts: String,
+    empty: Option<String>,
+    topics_with_texts: String,
+    unknown: String,
+    unknown_share: String,
+    rising: usize,
+    /// Those that have no card.
+    more_rising: usize,
+    cards: Vec<Card>,
+    time: Option<Time>,
+    entries: Vec<Entry>,
+    map: Map,
+    unknown_examples: Vec<String>,
+    unknown_neighbours: Vec<(Named, String)>,
+    update: Option<Update>,
+    edits: Vec<Event>,
+    matrix: Option<Matrix>,
+    plots: Vec<Plot>,
+    facts: Vec<(&'static str, String)>,
+}
+
+struct Time {
+    span: String,
+    period: &'static str,
+    has_history: bool,
+    timeline: Timeline,
+    texts: Bars,
+    unknown: Bars,
+    /// What the charts leave out.
+    notes: Vec<String>,
+}
+
+pub fn write(
+    out: impl Write,
+    title: &Title,
+    nonce: Digest,
+    census: &Census,
+    atlas: &Atlas,
+) -> Result<()> {
+    let model = &census.model;
+    let time = (census.calendar.as_ref()).map(|calendar| Time::new(census, calendar));
+    let cards = topics::cards(census, atlas);
+    let page = Page {
+        title,
+        nonce,
+        texts: number(census.texts.total()),
+        empty: (census.empty > 0).then(|| counted(census.empty, "empty row")),
+        topics_with_texts: number(census.topics_with_texts()),
+        unknown: counted(census.unknown.total(), "text"),
+        unknown_share: percent(census.unknown_share()),
+        rising: census.rises.len(),
+        more_rising: census.rises.len() - cards.iter().filter(|card| card.topic.is_some()).count(),
+        cards,
+        entries: topics::entries(census, atlas, time.as_ref().map(|time| &time.timeline)),
+        time,
+        map: Map::new(census, atlas),
+        unknown_examples: topics::unknown_examples(census),
+        unknown_neighbours: topics::unknown_neighbours(census),
+        update: (model.changes.as_ref()).map(|changes| Update::new(changes, model)),
+        edits: history::edits(model),
+        matrix: (census.agreement.as_ref()).map(|agreement| Matrix::new(agreement, model)),
+        plots: model.origin.training.iter().map(Plot::new).collect(),
+        facts: facts(model),
+    };
+    let mut out = BufWriter::new(out);
+    page.write_into(&mut out)?;
+    Ok(out.flush()?)
+}
+
+impl Title {
+    pub fn new(model: &Path, source: &Source) -> Self {
+        let texts = match &source.files[..] {
+            [file] if file == Path::new("-") => "the texts".into(),
+            [file] => last_part(file),
+            files => format!("{} files", files.len()),
+        };
+        let model = last_part(model);
+        Self { texts, model }
+    }
+}
+
+fn last_part(path: &Path) -> String {
+    name(
+        &path
+            .file_name()
+            .unwrap_or(path.as_os_str())
+            .to_string_lossy(),
+    )
+}
+
+impl Named {
+    fn new(model: &Model, id: u32) -> Self {
+        Self {
+            id,
+            name: name(model.name_of(id)),
+            colour: colour(Some(id as usize)),
+        }
+    }
+}
+
+impl Time {
+    fn new(census: &Census, calendar: &Calendar) -> Self {
+        let timeline = Timeline::of_periods(calendar);
+        let [texts, unknown] =
+            [&census.texts, &census.unknown].map(|counts| counts.by_period.sum_axis(Axis(0)));
+        let (period, start) = (calendar.period.name(), timeline.steps[0].start);
+        let notes = [
+            (timeline.steps.iter().any(|step| step.is_faint))
+                .then(|| format!("A pale bar is a {period} that the texts cover only in part.")),
+            (start > calendar.first).then(|| format!("The charts begin on {}.", date(start))),
+            (calendar.undated > 0).then(|| {
+                format!(
+                    "They leave out {} without a date.",
+                    counted(calendar.undated, "text")
+                )
+            }),
+            (calendar.strays > 0).then(|| {
+                let strays = counted(calendar.strays, "text");
+                format!("They leave out {strays} dated far from the rest.")
+            }),
+        ];
+        let has_history = calendar.first < calendar.last;
+        Self {
+            span: match has_history {
+                true => format!("{} to {}", date(calendar.first), date(calendar.last)),
+                false => date(calendar.last),
+            },
+            period,
+            has_history,
+            texts: timeline.counts(texts.view()),
+            unknown: timeline.shares(unknown.view(), texts.view()),
+            timeline,
+            notes: notes.into_iter().flatten().collect(),
+        }
+    }
+}
+
+fn facts(model: &Model) -> Vec<(&'static str, String)> {
+    let origin = &model.origin;
+    let encoder = last_part(origin.encoder.as_ref());
+    let state = if origin.learning.tunes_encoder() {
+        "tuned"
+    } else {
+        "frozen"
+    };
+    let mut facts = vec![
+        ("Id", model.id.short()),
+        (
+            "Learnt from",
+            format!(
+                "{} and {}",
+                counted(origin.texts, "text"),
+                counted(origin.answers, "answer")
+            ),
+        ),
+        ("Encoder", format!("{encoder}, {state}")),
+        ("Recipe", origin.learning.recipe.name()),
+    ];
+    let wrong = origin.estimated_wrong_share;
+    facts.extend(wrong.map(|share| ("Wrong answers", format!("about {}", percent(share.into())))));
+    facts.push(("Made by", format!("cctop {}", origin.cctop_version)));
+    facts
+}

@@ -1,0 +1,178 @@
+//! The list of topics, those that are rising, and the texts that fit none.
+
+use std::cmp::Reverse;
+
+use cctop_clustering::phrases::distinctive_phrases;
+use cctop_clustering::trends::Rise;
+use cctop_common::error::excerpt;
+use cctop_common::model::EXAMPLE_CHARACTERS;
+use ndarray::{ArrayView1, Axis};
+
+use super::bars::{Bars, Timeline};
+use super::words::{counted, date, name, number, percent};
+use super::{Atlas, Census, Named};
+use crate::commands::report::calendar::Calendar;
+use crate::commands::report::sample::Specimen;
+
+const PHRASES: usize = 8;
+const EXAMPLES: usize = 4;
+/// Any further ones are only marked in the list.
+const MOST_CARDS: usize = 6;
+const CARD_EXAMPLES: usize = 2;
+const UNKNOWN_EXAMPLES: usize = 8;
+
+pub struct Entry {
+    pub topic: Named,
+    pub texts: String,
+    pub share: String,
+    /// As a percentage of the largest topic.
+    pub length: f64,
+    pub unknown: Option<String>,
+    pub rise: Option<String>,
+    pub is_new: bool,
+    pub phrases: Vec<String>,
+    pub examples: Vec<String>,
+    /// Whether the examples are the model's, for want of any here.
+    pub are_borrowed: bool,
+    pub bars: Option<Bars>,
+}
+
+pub struct Card {
+    /// `None` for the unknown texts.
+    pub topic: Option<Named>,
+    pub ratio: String,
+    pub evidence: String,
+    pub timeline: Timeline,
+    pub bars: Bars,
+    pub examples: Vec<String>,
+}
+
+pub fn entries(census: &Census, atlas: &Atlas, timeline: Option<&Timeline>) -> Vec<Entry> {
+    let (model, sizes) = (&census.model, &census.texts.of_topic);
+    let (total, largest) = (sizes.sum(), sizes.fold(1, |most, &size| most.max(size)));
+    let phrases = phrases(census);
+    let entry = |place: usize| {
+        let (topic, size, unknown) = (
+            &model.topics[place],
+            sizes[place],
+            census.unknown.of_topic[place],
+        );
+        let own = atlas.typical[place]
+            .iter()
+            .map(|&one| &census.specimens[one].text);
+        let are_borrowed = atlas.typical[place].is_empty();
+        let borrowed = topic.examples.iter().filter(|_| are_borrowed);
+        let rise = census.rises.iter().find(|rise| rise.topic == place);
+        Entry {
+            topic: Named::new(model, topic.id),
+            texts: number(size),
+            share: percent(f64::from(size) / f64::from(total)),
+            length: (1000.0 * f64::from(size) / f64::from(largest)).round() / 10.0,
+            unknown: (unknown > 0).then(|| counted(unknown, "unknown text")),
+            rise: rise
+                .zip(census.calendar.as_ref())
+                .map(|(rise, calendar)| evidence(rise, calendar)),
+            is_new: (model.changes.iter()).any(|changes| changes.new.contains(&topic.id)),
+            phrases: phrases[place].iter().map(|phrase| name(phrase)).collect(),
+            examples: own
+                .chain(borrowed)
+                .take(EXAMPLES)
+                .map(|text| example(text))
+                .collect(),
+            are_borrowed,
+            bars: timeline.map(|timeline| timeline.counts(census.texts.by_period.row(place))),
+        }
+    };
+    census.listed_topics().into_iter().map(entry).collect()
+}
+
+/// The model's, or else those of the specimens: an export has none.
+fn phrases(census: &Census) -> Vec<Vec<String>> {
+    let topics = &census.model.topics;
+    if !census.model.origin.exported {
+        return topics.iter().map(|topic| topic.phrases.clone()).collect();
+    }
+    let (texts, topic_of): (Vec<String>, Vec<usize>) = (census.specimens.iter())
+        .map(|specimen| (example(&specimen.text), specimen.topic))
+        .unzip();
+    distinctive_phrases(&texts, &topic_of, topics.len(), PHRASES)
+}
+
+pub fn cards(census: &Census, atlas: &Atlas) -> Vec<Card> {
+    let Some(calendar) = &census.calendar else {
+        return Vec::new();
+    };
+    let card = |topic, rise: &Rise, daily: ArrayView1<u32>, specimens: Vec<&Specimen>| {
+        let timeline = Timeline::of_days(calendar, rise.days);
+        let recent = specimens.into_iter().filter(|one| one.age < rise.days);
+        Card {
+            topic,
+            ratio: match rise.texts as f64 / rise.expected.max(1.0) {
+                ratio @ ..9.95 => format!("{ratio:.1}×"),
+                ratio => format!("{}×", number(ratio.round() as u64)),
+            },
+            evidence: evidence(rise, calendar),
+            bars: timeline.counts(daily),
+            timeline,
+            examples: recent
+                .take(CARD_EXAMPLES)
+                .map(|one| example(&one.text))
+                .collect(),
+        }
+    };
+    let of_unknown = census.unknown_rise.iter().map(|rise| {
+        let daily = census.unknown.by_day.sum_axis(Axis(0));
+        card(None, rise, daily.view(), latest_unknown(census))
+    });
+    let of_topics = census.rises.iter().map(|rise| {
+        let topic = Named::new(&census.model, census.model.topics[rise.topic].id);
+        let typical = atlas.typical[rise.topic]
+            .iter()
+            .map(|&one| &census.specimens[one]);
+        card(
+            Some(topic),
+            rise,
+            census.texts.by_day.row(rise.topic),
+            typical.collect(),
+        )
+    });
+    of_unknown.chain(of_topics).take(MOST_CARDS).collect()
+}
+
+fn evidence(rise: &Rise, calendar: &Calendar) -> String {
+    let when = match rise.days {
+        1 => format!("on {}", date(calendar.last)),
+        days => format!("in the last {days} days"),
+    };
+    let expected = match rise.expected.round() as u64 {
+        0 => "hardly any".into(),
+        count => format!("about {}", number(count)),
+    };
+    let texts = counted(rise.texts, "text");
+    format!("{texts} {when}, where its usual share would be {expected}.")
+}
+
+fn latest_unknown(census: &Census) -> Vec<&Specimen> {
+    let mut unknown = Vec::from_iter(census.specimens.iter().filter(|one| one.unknown));
+    unknown.sort_by_key(|one| one.age);
+    unknown
+}
+
+pub fn unknown_examples(census: &Census) -> Vec<String> {
+    let latest = latest_unknown(census).into_iter().take(UNKNOWN_EXAMPLES);
+    latest.map(|one| example(&one.text)).collect()
+}
+
+/// The topics that most unknown texts are nearest to, and how many.
+pub fn unknown_neighbours(census: &Census) -> Vec<(Named, String)> {
+    let counts = (census.model.topics.iter()).zip(&census.unknown.of_topic);
+    let mut counts = Vec::from_iter(counts.filter(|(_, count)| **count > 0));
+    counts.sort_by_key(|&(_, count)| Reverse(count));
+    (counts.into_iter().take(UNKNOWN_EXAMPLES))
+        .map(|(topic, &count)| (Named::new(&census.model, topic.id), number(count)))
+        .collect()
+}
+
+fn example(text: &str) -> String {
+    excerpt(text, EXAMPLE_CHARACTERS)
+}

@@ -1,0 +1,135 @@
+//! The report's numbers, for dashboards and programs.
+
+use std::io::Write;
+use std::path::Path;
+
+use anyhow::Result;
+use cctop_clustering::trends::Rise;
+use cctop_common::model::Model;
+use cctop_common::table::{Cell, Column, TableWriter};
+use ndarray::{ArrayView1, Axis};
+use serde_json::{Value, json};
+
+use super::census::{Census, Counts};
+
+/// A row for each topic in each period that has any text, and then for the texts without a date.
+pub fn write_counts(out: Box<dyn Write + Send>, name: &Path, census: &Census) -> Result<()> {
+    let columns = vec![
+        Column::Text("period".into()),
+        Column::Integer("topic_id".into()),
+        Column::Text("topic_name".into()),
+        Column::Integer("texts".into()),
+        Column::Integer("unknown".into()),
+        Column::Number("share".into()),
+        Column::Flag("partial".into()),
+    ];
+    let mut table = TableWriter::new(out, name, columns)?;
+    let mut topics = census.listed_topics();
+    topics.sort_by_key(|&topic| census.model.topics[topic].id);
+    let mut write = |period: Cell, [texts, unknown]: [ArrayView1<u32>; 2], partial: bool| {
+        let total = f64::from(texts.sum());
+        topics.iter().try_for_each(|&place| {
+            let topic = &census.model.topics[place];
+            table.write(&[
+                period,
+                Cell::Integer(topic.id.into()),
+                Cell::Text(&topic.name),
+                Cell::Integer(texts[place].into()),
+                Cell::Integer(unknown[place].into()),
+                Cell::Number((f64::from(texts[place]) / total * 1e6).round() / 1e6),
+                Cell::Flag(partial),
+            ])
+        })
+    };
+    let both = [&census.texts, &census.unknown];
+    if let Some(calendar) = &census.calendar {
+        for (period, &start) in calendar.starts.iter().enumerate() {
+            let counts = both.map(|counts| counts.by_period.column(period));
+            let partial = calendar.is_partial(start);
+            write(Cell::Text(&start.to_string()), counts, partial)?;
+        }
+    }
+    let undated = both.map(|counts: &Counts| &counts.of_topic - counts.by_period.sum_axis(Axis(1)));
+    if undated[0].sum() > 0 {
+        write(Cell::Blank, [undated[0].view(), undated[1].view()], false)?;
+    }
+    table.finish()
+}
+
+/// A row for each id that the model or its forebears have given out.
+pub fn write_lineage(out: Box<dyn Write + Send>, name: &Path, model: &Model) -> Result<()> {
+    let columns = vec![
+        Column::Integer("topic_id".into()),
+        Column::Text("topic_name".into()),
+        Column::Text("status".into()),
+        Column::Integer("split_from".into()),
+        Column::Integer("merged_into".into()),
+        Column::Integer("resolves_to".into()),
+        Column::Text("model".into()),
+        Column::Text("parent_model".into()),
+    ];
+    let changes = model.changes.as_ref();
+    let present = model.topics.iter().map(|topic| {
+        let is_new = changes.is_some_and(|changes| changes.new.contains(&topic.id));
+        let status = if is_new { "new" } else { "current" };
+        (topic.id, &topic.name, status, topic.split_from, None)
+    });
+    let former = model.former_topics.iter().map(|gone| {
+        let status = gone.merged_into.map_or("retired", |_| "merged");
+        (gone.id, &gone.name, status, None, gone.merged_into)
+    });
+    let mut rows = Vec::from_iter(present.chain(former));
+    rows.sort_unstable();
+
+    let mut table = TableWriter::new(out, name, columns)?;
+    let (own, parent) = (
+        model.id.to_string(),
+        changes.map(|changes| changes.parent.to_string()),
+    );
+    let topic = |id: Option<u32>| id.map_or(Cell::Blank, |id| Cell::Integer(id.into()));
+    for (id, name, status, split_from, merged_into) in rows {
+        table.write(&[
+            topic(Some(id)),
+            Cell::Text(name),
+            Cell::Text(status),
+            topic(split_from),
+            topic(merged_into),
+            topic(model.resolve(id)),
+            Cell::Text(&own),
+            parent.as_deref().map_or(Cell::Blank, Cell::Text),
+        ])?;
+    }
+    table.finish()
+}
+
+/// What `--json` prints.
+pub fn summary(output: &str, census: &Census) -> Value {
+    let (model, calendar) = (&census.model, census.calendar.as_ref());
+    let evidence = |rise: &Rise| {
+        let expected = (rise.expected * 10.0).round() / 10.0;
+        json!({"days": rise.days, "texts": rise.texts, "expected": expected})
+    };
+    let rising = census.rises.iter().map(|rise| {
+        let (topic, mut entry) = (&model.topics[rise.topic], evidence(rise));
+        (entry["topic_id"], entry["topic_name"]) = (json!(topic.id), json!(topic.name));
+        entry
+    });
+    let agreement = census.agreement.as_ref();
+    json!({
+        "output": output,
+        "model": model.id,
+        "texts": u64::from(census.texts.total()) + census.empty,
+        "empty": census.empty,
+        "topics": census.topics_with_texts(),
+        "unknown": census.unknown.total(),
+        "unknown_share": census.unknown_share(),
+        "period": calendar.map(|calendar| calendar.period),
+        "first_day": calendar.map(|calendar| calendar.first),
+        "last_day": calendar.map(|calendar| calendar.last),
+        "rising": Vec::from_iter(rising),
+        "unknown_rising": census.unknown_rise.as_ref().map(evidence),
+        "acc": agreement.map(|agreement| agreement.accuracy),
+        "nmi": agreement.map(|agreement| agreement.nmi),
+        "ari": agreement.map(|agreement| agreement.ari),
+    })
+}

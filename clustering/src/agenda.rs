@@ -2,7 +2,7 @@
 
 use std::collections::HashSet;
 
-use crate::evidence::{Answer, answer_weight};
+use crate::evidence::{Answer, answer_weight, ordered};
 use crate::linalg::argmax;
 use crate::partition::{Bond, Home, Partition};
 
@@ -23,10 +23,6 @@ const PENDING_HOME: f32 = 0.2;
 
 /// Pairs of rows that were answered or handed out, as `ordered` gives them.
 pub(crate) type Asked = HashSet<(usize, usize)>;
-
-pub(crate) fn ordered(a: usize, b: usize) -> (usize, usize) {
-    (a.min(b), a.max(b))
-}
 
 /// The row that speaks for a piece, unless none can be shown.
 #[derive(Clone, Copy)]
@@ -102,8 +98,7 @@ impl Agenda {
         self.pending
             .retain(|&(c, d)| ordered(c, d) != ordered(a, b));
         let weight = answer_weight(self.slip);
-        self.partition
-            .add_said(a, b, if answer.same { weight } else { -weight });
+        self.partition.add_said(a, b, answer.signed(weight));
         let mut touched = vec![self.partition.group_of[a], self.partition.group_of[b]];
         for piece in [a, b] {
             touched.extend(

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use ndarray::{Array1, Array2, aview1};
 
-use crate::evidence::Answer;
+use crate::evidence::{Answer, ordered};
 use crate::linalg::{inverse, softmax};
 use crate::partition::{Home, Partition};
 use crate::prior::{CLUES, Clues, Prior};
@@ -114,9 +114,7 @@ pub(crate) fn fit_slip(partition: &Partition, answers: &[Answer]) -> f32 {
             links[answer.a].push(answer.b);
             links[answer.b].push(answer.a);
         } else {
-            *partings
-                .entry((left.min(right), left.max(right)))
-                .or_insert(0) += 1;
+            *partings.entry(ordered(left, right)).or_insert(0) += 1;
         }
     }
     let repeated: usize = partings.values().filter(|&&count| count > 1).sum();

@@ -4,7 +4,7 @@ use ndarray::Array2;
 use rayon::prelude::*;
 
 use crate::beliefs::Belief;
-use crate::linalg::{dot_rows, normalize_rows, row, row_mut, scale_to_sum_one};
+use crate::linalg::{dot_rows, group_count, normalize_rows, row, row_mut, scale_to_sum_one};
 use crate::partition::{Bond, Partition};
 
 /// Two pieces attract if more than this share of the votes put them together, and repel if fewer.
@@ -18,7 +18,7 @@ pub(crate) fn regroup(partition: &mut Partition, piece_of_row: &[usize], votes: 
     let pieces = partition.group_of.len();
     let mut together = Array2::<f32>::zeros((pieces, pieces));
     for vote in votes {
-        let mut shares = shares(piece_of_row, pieces, vote, topic_count(vote));
+        let mut shares = shares(piece_of_row, pieces, vote, group_count(vote));
         normalize_rows(&mut shares);
         together += &dot_rows(shares.view(), shares.view());
     }
@@ -28,7 +28,7 @@ pub(crate) fn regroup(partition: &mut Partition, piece_of_row: &[usize], votes: 
     partition.assign((0..pieces).collect());
     partition.settle(Bond::Likely);
     // Pieces that change sides from vote to vote agree with nothing, but are no topics.
-    let mut counts: Vec<usize> = votes.iter().map(|vote| topic_count(vote)).collect();
+    let mut counts: Vec<usize> = votes.iter().map(|vote| group_count(vote)).collect();
     counts.sort_unstable();
     partition.resize(partition.groups().len().min(counts[counts.len() / 2]));
 }
@@ -37,7 +37,7 @@ pub(crate) fn regroup(partition: &mut Partition, piece_of_row: &[usize], votes: 
 pub(crate) fn tally(start: &[usize], count: usize, votes: &[Vec<usize>]) -> Vec<Belief> {
     let translations: Vec<_> = votes
         .iter()
-        .map(|vote| shares(vote, topic_count(vote), start, count))
+        .map(|vote| shares(vote, group_count(vote), start, count))
         .collect();
     let believe = |text: usize| {
         let mut support = vec![1e-3; count];
@@ -51,10 +51,6 @@ pub(crate) fn tally(start: &[usize], count: usize, votes: &[Vec<usize>]) -> Vec<
         Belief::from_odds(&support)
     };
     (0..start.len()).into_par_iter().map(believe).collect()
-}
-
-fn topic_count(vote: &[usize]) -> usize {
-    vote.iter().max().map_or(0, |last| last + 1)
 }
 
 /// For each group of `from`, the share of its rows in each group of `to`.

@@ -8,6 +8,13 @@ pub struct Answer {
     pub same: bool,
 }
 
+impl Answer {
+    /// For "same", and against for "different".
+    pub(crate) fn signed(&self, weight: f32) -> f32 {
+        if self.same { weight } else { -weight }
+    }
+}
+
 /// Everything known about the rows besides their vectors. Any of it may be wrong.
 #[derive(Clone, Copy, Debug)]
 pub struct Evidence<'a> {
@@ -30,6 +37,11 @@ impl Evidence<'_> {
     pub(crate) fn comparisons(&self) -> impl Iterator<Item = &Answer> {
         self.answers.iter().filter(|answer| answer.a != answer.b)
     }
+}
+
+/// A pair in the order in which it is looked up.
+pub(crate) fn ordered(a: usize, b: usize) -> (usize, usize) {
+    (a.min(b), a.max(b))
 }
 
 /// The log-odds that one answer is worth, if a share `slip` of answers is wrong.

@@ -1,5 +1,7 @@
 //! Matrix helpers. Work is split in chunks of a fixed size, so no result depends on the thread count.
 
+use std::collections::BTreeMap;
+
 use ndarray::linalg::general_mat_mul;
 use ndarray::{Array2, ArrayView2, ArrayViewMut1, Axis, s};
 use rayon::prelude::*;
@@ -143,6 +145,29 @@ pub(crate) fn group_members(group_of: &[usize], count: usize) -> Vec<Vec<usize>>
         members[group].push(place);
     }
     members
+}
+
+/// One more than the greatest group number.
+pub(crate) fn group_count(group_of: &[usize]) -> usize {
+    group_of.iter().max().map_or(0, |last| last + 1)
+}
+
+/// The least of the values that occur most often.
+pub(crate) fn commonest(values: impl IntoIterator<Item = usize>) -> Option<usize> {
+    let mut counts = BTreeMap::new();
+    for value in values {
+        *counts.entry(value).or_insert(0usize) += 1;
+    }
+    Some(counts.into_iter().rev().max_by_key(|entry| entry.1)?.0)
+}
+
+/// The `rows`, by their closeness to their own mean.
+pub fn most_typical_first(vectors: ArrayView2<f32>, rows: &[usize]) -> Vec<usize> {
+    let own = vectors.select(Axis(0), rows);
+    let closeness = own.dot(&own.sum_axis(Axis(0)));
+    let mut order: Vec<usize> = (0..rows.len()).collect();
+    order.sort_by(|&a, &b| closeness[b].total_cmp(&closeness[a]));
+    order.into_iter().map(|place| rows[place]).collect()
 }
 
 /// `rowsᵀ · rows`.

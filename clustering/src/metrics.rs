@@ -1,7 +1,11 @@
 //! How well topics agree with classes.
 
+use ndarray::Array2;
 use pathfinding::kuhn_munkres::kuhn_munkres;
 use pathfinding::matrix::Matrix;
+
+/// The most classes, or topics, that are worth matching: it takes cubic time.
+pub const MOST_CLASSES: usize = 3000;
 
 /// How many texts of each class fell in each topic.
 pub struct Confusion {
@@ -115,6 +119,20 @@ impl Confusion {
             .map(|size| size / self.total * (self.total / size).ln())
             .sum()
     }
+}
+
+/// One less the Brier score of the chance that a pair shares a topic. Unlike accuracy, it shows
+/// progress before any text changes its topic. Both kinds of answer weigh alike, however rare one is.
+pub fn pair_agreement(chances: &Array2<f32>, pairs: &[(usize, usize, bool)]) -> f64 {
+    let error = |kind: bool| {
+        let errors: Vec<f64> = (pairs.iter().filter(|pair| pair.2 == kind))
+            .map(|&(a, b, same)| f64::from(chances.row(a).dot(&chances.row(b)) - f32::from(same)))
+            .collect();
+        let squares: f64 = errors.iter().map(|error| error * error).sum();
+        (!errors.is_empty()).then(|| squares / errors.len() as f64)
+    };
+    let errors: Vec<f64> = [true, false].into_iter().filter_map(error).collect();
+    1.0 - errors.iter().sum::<f64>() / errors.len().max(1) as f64
 }
 
 #[cfg(test)]

@@ -8,7 +8,9 @@ use std::collections::BTreeMap;
 
 use ndarray::{ArrayView2, Axis};
 
-use crate::linalg::{greatest, group_centres, map_dots, nearest, normalize_rows};
+use crate::linalg::{
+    commonest, greatest, group_centres, map_dots, most_typical_first, nearest, normalize_rows,
+};
 
 const WIDEST_BALL: usize = 96;
 /// Beyond this many new texts, only an even share of them is the centre of a ball.
@@ -40,7 +42,7 @@ pub struct Group {
 }
 
 /// The score that a group among `new` texts needs, so that ordinary texts seldom give one.
-pub fn usual_least_score(new: usize) -> f32 {
+fn usual_least_score(new: usize) -> f32 {
     (new.clamp(1, MOST_CENTRES) as f32).ln() + MARGIN
 }
 
@@ -239,22 +241,4 @@ fn join(mut balls: Vec<Ball>, rows: usize) -> Vec<(Vec<usize>, f32)> {
     }
     groups.retain(|(members, _)| !members.is_empty());
     groups
-}
-
-/// The least of the values that occur most often.
-pub(crate) fn commonest(values: impl IntoIterator<Item = usize>) -> Option<usize> {
-    let mut counts = BTreeMap::new();
-    for value in values {
-        *counts.entry(value).or_insert(0usize) += 1;
-    }
-    Some(counts.into_iter().rev().max_by_key(|entry| entry.1)?.0)
-}
-
-/// The `rows`, by their closeness to their own mean.
-pub fn most_typical_first(vectors: ArrayView2<f32>, rows: &[usize]) -> Vec<usize> {
-    let own = vectors.select(Axis(0), rows);
-    let closeness = own.dot(&own.sum_axis(Axis(0)));
-    let mut order: Vec<usize> = (0..rows.len()).collect();
-    order.sort_by(|&a, &b| closeness[b].total_cmp(&closeness[a]));
-    order.into_iter().map(|place| rows[place]).collect()
 }

@@ -6,8 +6,8 @@ use ndarray::ArrayView2;
 
 use crate::anchors::{MAX_ANCHORS, anchor_rows};
 use crate::evidence::Evidence;
-use crate::linalg::group_members;
-use crate::novelty::{Acquaintance, Group, commonest, novel_groups};
+use crate::linalg::{commonest, group_members};
+use crate::novelty::{Acquaintance, Group, novel_groups};
 use crate::partition::Partition;
 
 /// The log-odds by which a piece of known texts is tied to its topic, and parted from each other topic.
@@ -31,7 +31,7 @@ pub struct Past {
 
 /// What the past says about one piece.
 #[derive(Clone, Copy, PartialEq)]
-pub(crate) enum Standing {
+pub(crate) enum Pedigree {
     Open,
     Novel,
     Of(usize),
@@ -53,10 +53,6 @@ impl Past {
         }
     }
 
-    pub fn novel_groups(&self) -> &[Group] {
-        &self.groups
-    }
-
     /// The anchors of the new evidence, and as many of the old as there is room for. Old and new are
     /// judged apart, since either may be random pairs. New random pairs leave no anchors.
     pub(crate) fn anchors(&self, vectors: ArrayView2<f32>, evidence: &Evidence) -> Vec<usize> {
@@ -73,16 +69,16 @@ impl Past {
         anchors
     }
 
-    pub(crate) fn standings(&self, piece_of_row: &[usize], pieces: usize) -> Vec<Standing> {
+    pub(crate) fn pedigrees(&self, piece_of_row: &[usize], pieces: usize) -> Vec<Pedigree> {
         let topic = |row: usize| match self.rows[row] {
             Acquaintance::Known(topic) => topic,
             Acquaintance::New => None,
         };
         let placed = (0..self.rows.len()).filter_map(topic).count();
         let expected = placed as f32 / self.rows.len() as f32;
-        let standing = |rows: Vec<usize>| {
+        let pedigree = |rows: Vec<usize>| {
             if 2 * rows.iter().filter(|&&row| self.novel[row]).count() > rows.len() {
-                return Standing::Novel;
+                return Pedigree::Novel;
             }
             let topics = || rows.iter().filter_map(|&row| topic(row));
             commonest(topics())
@@ -91,22 +87,22 @@ impl Past {
                     3 * own >= 2 * topics().count()
                         && own as f32 >= ENOUGH_KNOWN * expected * rows.len() as f32
                 })
-                .map_or(Standing::Open, Standing::Of)
+                .map_or(Pedigree::Open, Pedigree::Of)
         };
         let members = group_members(piece_of_row, pieces);
-        members.into_iter().map(standing).collect()
+        members.into_iter().map(pedigree).collect()
     }
 }
 
-/// Enters the standings in a partition. As with labels, a piece's ties add up to a fixed weight.
-pub(crate) fn tie(partition: &mut Partition, standings: &[Standing]) {
+/// Enters the pedigrees in a partition. As with labels, a piece's ties add up to a fixed weight.
+pub(crate) fn tie(partition: &mut Partition, pedigrees: &[Pedigree]) {
     let mut topics: BTreeMap<usize, Vec<usize>> = BTreeMap::new();
     let mut novel = Vec::new();
-    for (piece, standing) in standings.iter().enumerate() {
-        match *standing {
-            Standing::Of(topic) => topics.entry(topic).or_default().push(piece),
-            Standing::Novel => novel.push(piece),
-            Standing::Open => {}
+    for (piece, pedigree) in pedigrees.iter().enumerate() {
+        match *pedigree {
+            Pedigree::Of(topic) => topics.entry(topic).or_default().push(piece),
+            Pedigree::Novel => novel.push(piece),
+            Pedigree::Open => {}
         }
     }
     partition.tie_classes(&topics, KNOWN_JOINS, KNOWN_PARTS);

@@ -2,10 +2,10 @@
 
 use ndarray::Array2;
 
-use crate::agenda::{Agenda, Asked, Speaker, ordered};
+use crate::agenda::{Agenda, Asked, Speaker};
 use crate::anchors::anchor_rows;
-use crate::evidence::{Answer, Evidence};
-use crate::past::{Past, Standing};
+use crate::evidence::{Answer, Evidence, ordered};
+use crate::past::{Past, Pedigree};
 use crate::pieces::USUAL_PIECES;
 use crate::survey::Survey;
 
@@ -158,8 +158,8 @@ impl Chooser {
             };
             Speaker {
                 row: (row < self.shown).then_some(row).or_else(stand_in),
-                urgency: match draft.standings.get(piece) {
-                    Some(Standing::Novel) => NOVEL_URGENCY,
+                urgency: match draft.pedigrees.get(piece) {
+                    Some(Pedigree::Novel) => NOVEL_URGENCY,
                     _ => 1.0,
                 },
             }

@@ -3,7 +3,8 @@
 use ndarray::{Array1, Array2, ArrayView2, Axis};
 
 use crate::linalg::{
-    dot_rows, greatest, group_members, group_sums, map_dots, normalize_rows, scatter, whitener,
+    dot_rows, greatest, group_count, group_members, group_sums, map_dots, normalize_rows, scatter,
+    whitener,
 };
 
 const NEIGHBOURS: usize = 8;
@@ -21,7 +22,7 @@ impl Lens {
     /// Whitens by the spread within the groups, and keeps the `width` widest directions that remain.
     /// `shrink` is added to each variance, in units of their mean: the more, the less whitening.
     pub fn fit(vectors: ArrayView2<f32>, group_of: &[usize], shrink: f32, width: usize) -> Self {
-        let count = group_of.iter().max().map_or(0, |last| last + 1);
+        let count = group_count(group_of);
         let mean = vectors.mean_axis(Axis(0)).expect("at least one text");
         let centred = &vectors - &mean;
         let mut scaled_means = group_sums(centred.view(), group_of, count, |_| 1.0);

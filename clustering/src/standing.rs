@@ -5,7 +5,7 @@ use std::collections::{HashMap, HashSet, VecDeque};
 use ndarray::ArrayView2;
 
 use crate::evidence::{Answer, Evidence};
-use crate::linalg::{greatest, group_centres, group_members};
+use crate::linalg::{group_members, most_typical_first};
 use crate::metrics::Confusion;
 use crate::novelty::Acquaintance;
 use crate::past::Past;
@@ -95,17 +95,9 @@ impl Standing {
 
     /// For each topic, up to `count` of the rows that are nearest to its centre.
     pub fn typical(&self, vectors: ArrayView2<f32>, count: usize) -> Vec<Vec<usize>> {
-        let Grouping { of_text, .. } = &self.grouping;
-        let centres = group_centres(vectors, of_text, self.grouping.count);
-        let members = group_members(of_text, self.grouping.count);
-        let typical = members
-            .iter()
-            .zip(centres.outer_iter())
-            .map(|(rows, centre)| {
-                let fits: Vec<f32> = rows.iter().map(|&r| vectors.row(r).dot(&centre)).collect();
-                Vec::from_iter(greatest(&fits, count).into_iter().map(|place| rows[place]))
-            });
-        typical.collect()
+        let members = group_members(&self.grouping.of_text, self.grouping.count);
+        let typical = |rows: &Vec<usize>| most_typical_first(vectors, rows).into_iter().take(count);
+        members.iter().map(|rows| typical(rows).collect()).collect()
     }
 }
 

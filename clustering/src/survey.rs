@@ -10,9 +10,9 @@ use crate::beliefs::{Belief, heed_answers, heed_labels};
 use crate::calibration::{USUAL_SLIP, fit_prior};
 use crate::evidence::Evidence;
 use crate::granularity::coarsest_fit;
-use crate::linalg::{group_centres, map_dots, nearest, normalize_rows, row};
+use crate::linalg::{group_centres, group_count, map_dots, nearest, normalize_rows, row};
 use crate::partition::{Bond, Partition};
-use crate::past::{self, Past, Standing};
+use crate::past::{self, Past, Pedigree};
 use crate::pieces::Pieces;
 use crate::prior::Prior;
 use crate::prototypes::{SCALE, fit_prototypes};
@@ -65,7 +65,7 @@ pub(crate) struct Draft {
     pub confirmed: Partition,
     pub piece_of_row: Vec<usize>,
     /// Each piece's; none without a past.
-    pub standings: Vec<Standing>,
+    pub pedigrees: Vec<Pedigree>,
     label_of_piece: Vec<Option<usize>>,
     regression: Regression,
 }
@@ -140,10 +140,10 @@ impl Survey {
         );
         let piece_of_row = self.piece_of_rows(vectors, &pieces);
         let mut testimony = Testimony::gather(evidence, &piece_of_row, &anchor_rows, pieces.len());
-        let standings = (self.past.as_ref())
-            .map_or_else(Vec::new, |past| past.standings(&piece_of_row, pieces.len()));
-        for (judged, standing) in testimony.judged.iter_mut().zip(&standings) {
-            *judged |= matches!(standing, Standing::Of(_));
+        let pedigrees = (self.past.as_ref())
+            .map_or_else(Vec::new, |past| past.pedigrees(&piece_of_row, pieces.len()));
+        for (judged, pedigree) in testimony.judged.iter_mut().zip(&pedigrees) {
+            *judged |= matches!(pedigree, Pedigree::Of(_));
         }
 
         let subjects = match pieces.anchored {
@@ -158,7 +158,7 @@ impl Survey {
         );
         let mut confirmed = Partition::new(ties, &pieces, testimony.judged.clone(), self.prior);
         self.slip = testimony.slip(&confirmed).unwrap_or(self.slip);
-        past::tie(&mut confirmed, &standings);
+        past::tie(&mut confirmed, &pedigrees);
         testimony.apply(&mut confirmed, self.slip);
         // In a balanced set a text's "same" partner is seldom its neighbour, which would teach that nearness means nothing.
         if draw(vectors, evidence) != Draw::Balanced {
@@ -169,7 +169,7 @@ impl Survey {
             pieces,
             confirmed,
             piece_of_row,
-            standings,
+            pedigrees,
             label_of_piece: testimony.label_of_piece,
             regression,
         }
@@ -298,7 +298,7 @@ impl Survey {
                 .collect();
         } else {
             // Whitening by guessed topics would erase the very directions that part two merged ones.
-            let topics = topic_of.iter().max().map_or(1, |last| last + 1);
+            let topics = group_count(&topic_of);
             shrink += 6.0 * GUESSED_SHRINK * topics as f32 / (1 + evidence.same_count()) as f32;
         }
         self.lens = Lens::fit(self.sample.view(), &topic_of, shrink, WIDTH);

@@ -70,11 +70,7 @@ impl Testimony {
         (self.direct.len() > self.indirect.len()).then(|| {
             let mut obedient = scratch.clone();
             for answer in &self.direct {
-                obedient.add_said(
-                    answer.a,
-                    answer.b,
-                    if answer.same { DECISIVE } else { -DECISIVE },
-                );
+                obedient.add_said(answer.a, answer.b, answer.signed(DECISIVE));
             }
             obedient.settle(Bond::Confirmed);
             fit_slip(&obedient, &self.direct)
@@ -85,11 +81,7 @@ impl Testimony {
     pub fn apply(&self, partition: &mut Partition, slip: f32) {
         let weight = answer_weight(slip);
         for answer in &self.direct {
-            partition.add_said(
-                answer.a,
-                answer.b,
-                if answer.same { weight } else { -weight },
-            );
+            partition.add_said(answer.a, answer.b, answer.signed(weight));
         }
         let heard_same = |truly_same: f32| truly_same + slip * (1.0 - 2.0 * truly_same);
         let (within, across) = (heard_same(SAME_WITHIN), heard_same(SAME_ACROSS));

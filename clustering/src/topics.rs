@@ -2,7 +2,7 @@
 
 use std::cmp::Reverse;
 
-use ndarray::ArrayView2;
+use ndarray::{Array2, ArrayView2};
 
 use crate::anchors::anchor_rows;
 use crate::beliefs::Belief;
@@ -10,7 +10,7 @@ use crate::consensus::{regroup, tally};
 use crate::evidence::Evidence;
 use crate::granularity::merge_twins;
 pub use crate::head::{LinearHead, teach};
-use crate::linalg::group_members;
+use crate::linalg::{group_members, group_sums, normalize_rows};
 use crate::past::Past;
 use crate::pieces::USUAL_PIECES;
 use crate::survey::Survey;
@@ -45,6 +45,16 @@ pub struct Grouping {
     pub label_of_topic: Vec<Option<usize>>,
     /// The estimated share of wrong answers.
     pub wrong_share: f32,
+}
+
+impl Grouping {
+    /// The mean direction of each topic's rows, or of its taught ones only.
+    pub fn centres(&self, vectors: ArrayView2<f32>, only_taught: bool) -> Array2<f32> {
+        let counts = |row: usize| f32::from(self.weight[row] > 0.0 || !only_taught);
+        let mut centres = group_sums(vectors, &self.of_text, self.count, counts);
+        normalize_rows(&mut centres);
+        centres
+    }
 }
 
 /// Why no topics can be made.

@@ -7,11 +7,10 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use ndarray::ArrayView2;
 
-use crate::agenda::ordered;
 use crate::anchors::anchor_rows;
-use crate::evidence::{Answer, Evidence};
-use crate::linalg::group_members;
-use crate::novelty::{Acquaintance, commonest};
+use crate::evidence::{Answer, Evidence, ordered};
+use crate::linalg::{commonest, group_members};
+use crate::novelty::Acquaintance;
 use crate::past::Past;
 use crate::topics::{ANCHOR_WEIGHT, Grouping, MAX_TOPICS, Options, group_around};
 

@@ -2,8 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use crate::agenda::ordered;
-use crate::evidence::Answer;
+use crate::evidence::{Answer, ordered};
 
 /// It takes this many answers to go against the model, so that no slip does.
 const LEAST_OBJECTIONS: usize = 3;

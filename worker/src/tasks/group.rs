@@ -8,7 +8,7 @@ use cctop_clustering::topics::{self, Options};
 use cctop_common::InputError;
 use cctop_common::lesson::{Findings, Lesson};
 use cctop_common::task::{DENSE, FINDINGS, Grouping, GroupingMethod, HEAD, LOSSES, Output, TOPICS};
-use ndarray::{Array2, ArrayView2};
+use ndarray::ArrayView2;
 
 use super::Workshop;
 use crate::encoder::Dense;
@@ -42,6 +42,8 @@ impl Workshop {
             None => (first_topics(vectors, &lesson, grouping)?, None),
         };
         let linear = topics::teach(vectors, &found, seed);
+        // An update leaves whole groups untaught, and they must not pull a centre their way.
+        let centres = found.centres(vectors, outcome.is_some());
         let mut findings = Findings {
             topic_of_text: found.of_text,
             weights: found.weight,
@@ -53,7 +55,7 @@ impl Workshop {
         };
         if grouping.method == GroupingMethod::ForTuning {
             findings.sureness = Some(linear.sureness(vectors));
-            return self.grouped(&findings, centres(vectors, &findings).view(), COSINE_SCALE);
+            return self.grouped(&findings, centres.view(), COSINE_SCALE);
         }
         findings.topic_of_prototype = linear.topic_of_prototype;
         let dense = Dense {
@@ -97,18 +99,6 @@ fn first_topics(
         let hint = "add texts or answers, or change --num-topics";
         InputError::new(missing.to_string(), hint)
     })
-}
-
-fn centres(vectors: ArrayView2<f32>, findings: &Findings) -> Array2<f32> {
-    let mut centres = Array2::zeros((findings.label_of_topic.len(), vectors.ncols()));
-    let taught = findings.topic_of_text.iter().zip(&findings.weights);
-    for (vector, (&topic, &weight)) in vectors.outer_iter().zip(taught) {
-        // An update leaves whole groups untaught, and they must not pull a centre their way.
-        let counts = weight > 0.0 || findings.outcome.is_none();
-        centres.row_mut(topic).scaled_add(counts.into(), &vector);
-    }
-    normalize_rows(&mut centres);
-    centres
 }
 
 pub(super) fn answers(lesson: &Lesson) -> Vec<Answer> {

@@ -1,7 +1,7 @@
 //! Scores a model on held-out pairs or test classes, and gathers a job's scores.
 
 use anyhow::{Context, Result};
-use cctop_clustering::metrics::Confusion;
+use cctop_clustering::metrics::{Confusion, pair_agreement};
 use cctop_common::job::Files;
 use cctop_common::model::Model;
 use cctop_common::phases::{
@@ -9,7 +9,6 @@ use cctop_common::phases::{
     Summary, Topics,
 };
 use cctop_common::task::{AGREEMENT, Output, SCORES};
-use ndarray::Array2;
 
 use super::Workshop;
 use crate::head::best_row;
@@ -39,7 +38,7 @@ impl Workshop {
                 let chances = logits
                     .softmax(1, None)
                     .f_mm(&topics.to_kind(logits.kind()))?;
-                let agreement = agreement(&to_array(&chances), &pairs) * SCORE_PARTS;
+                let agreement = pair_agreement(&to_array(&chances), &pairs) * SCORE_PARTS;
                 Ok(Output::default().with_count(AGREEMENT, agreement as usize))
             }
             AnswerKey::Classes(rows) => {
@@ -82,20 +81,6 @@ impl Workshop {
             ..Output::default()
         })
     }
-}
-
-/// One less the Brier score of the chance that a pair shares a topic. Unlike accuracy, it shows
-/// progress before any text changes its topic. Both kinds of answer weigh alike, however rare one is.
-fn agreement(chances: &Array2<f32>, pairs: &[(usize, usize, bool)]) -> f64 {
-    let error = |kind: bool| {
-        let errors: Vec<f64> = (pairs.iter().filter(|pair| pair.2 == kind))
-            .map(|&(a, b, same)| f64::from(chances.row(a).dot(&chances.row(b)) - f32::from(same)))
-            .collect();
-        let squares: f64 = errors.iter().map(|error| error * error).sum();
-        (!errors.is_empty()).then(|| squares / errors.len() as f64)
-    };
-    let errors: Vec<f64> = [true, false].into_iter().filter_map(error).collect();
-    1.0 - errors.iter().sum::<f64>() / errors.len().max(1) as f64
 }
 
 /// As in the paper, classes and topics are matched afresh on each set.

@@ -4,7 +4,7 @@ use std::collections::HashMap;
 use std::path::Path;
 
 use anyhow::Result;
-use cctop_clustering::metrics::Confusion;
+use cctop_clustering::metrics::{Confusion, MOST_CLASSES};
 use cctop_common::InputError;
 use cctop_common::error::excerpt;
 use cctop_common::table::Table;
@@ -18,8 +18,6 @@ use crate::parcel::Parcel;
 use crate::predictions::{Rows, Stub};
 
 const TOPIC_COLUMNS: [&str; 4] = ["topic_id", "topic", "cluster", "prediction"];
-/// The matching takes cubic time.
-const MOST_CLASSES_OR_TOPICS: usize = 3000;
 /// Wider tables are shown as each label's main topics.
 const MOST_COLUMNS_SHOWN: usize = 20;
 
@@ -79,10 +77,10 @@ pub fn score(args: &Args, model: Option<&Path>) -> Result<()> {
 
 fn check_count(names: &Names, what: &str, flag: &str) -> Result<(), InputError> {
     match names.names.len() {
-        1..=MOST_CLASSES_OR_TOPICS => Ok(()),
+        1..=MOST_CLASSES => Ok(()),
         count => Err(InputError::new(
             format!(
-                "the texts have {count} different {what}, and scoring takes 1 to {MOST_CLASSES_OR_TOPICS}"
+                "the texts have {count} different {what}, and scoring takes 1 to {MOST_CLASSES}"
             ),
             format!("check that {flag} names the right column"),
         )),

@@ -4,6 +4,7 @@ use std::collections::{BTreeSet, HashMap};
 use std::path::PathBuf;
 
 use anyhow::{Context, Result};
+use cctop_clustering::metrics::MOST_CLASSES;
 use cctop_common::digest::json;
 use cctop_common::job::TrainJob;
 use cctop_common::model::{Encoder, REMEMBERED_TEXTS};
@@ -22,8 +23,6 @@ use crate::parcel::Parcel;
 
 /// One answer in this many is held out, where a phase needs some and has none.
 const HELD_OUT_EVERY: usize = 10;
-/// Scoring's matching takes cubic time.
-const MOST_CLASSES: usize = 3000;
 
 /// A phase that needs a GPU is not run without one, and neither are those after it.
 pub fn prepare(

@@ -2,7 +2,7 @@
 
 use anyhow::Result;
 use cctop_clustering::layout::lay_out;
-use cctop_clustering::novelty::most_typical_first;
+use cctop_clustering::linalg::most_typical_first;
 use cctop_common::job::Job;
 use cctop_common::model::Encoder;
 use cctop_common::options::Precision;

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use anyhow::Result;
-use cctop_clustering::novelty::most_typical_first;
+use cctop_clustering::linalg::most_typical_first;
 use cctop_clustering::phrases::distinctive_phrases;
 use cctop_common::Digest;
 use cctop_common::error::excerpt;

@@ -17,9 +17,10 @@ from patch_gpu_check import check_patches
 from support import TICKETS, Cctop, children_of, load_tensors, random_encoder, wait_for
 
 
-def launcher(folder: Path) -> Cctop:
+def launcher(folder: Path, **variables: str) -> Cctop:
     """Has a cache of its own, since results are reused whatever device made them."""
-    return Cctop(Path(tempfile.mkdtemp(dir=folder)), LD_LIBRARY_PATH=str(Path(torch.__file__).parent / "lib"))
+    libraries = str(Path(torch.__file__).parent / "lib")
+    return Cctop(Path(tempfile.mkdtemp(dir=folder)), LD_LIBRARY_PATH=libraries, **variables)
 
 
 def check(folder: Path, device: str) -> None:
@@ -32,11 +33,12 @@ def check(folder: Path, device: str) -> None:
         launcher(folder)("embed", TICKETS, *encoder, "-o", folder / "vectors.npy", "--force", *flags)
         return torch.from_numpy(np.load(folder / "vectors.npy"))
 
-    def gradient(*flags: str) -> torch.Tensor:
+    def gradient(*flags: str, **variables: str) -> torch.Tensor:
         # With an epsilon far above the gradient, AdamW's first step is proportional to it.
         step = ("--epochs", 1, "--batch", 2000, "--learning-rate", 1e8, "--adam-epsilon", 1e6, "--weight-decay", 0)
         (model / "head.safetensors").unlink(missing_ok=True)
-        launcher(folder)(*train, "--recipe", "cc-top", "--dropout", 0, *step, *flags)
+        said = launcher(folder, **variables)(*train, "--recipe", "cc-top", "--dropout", 0, *step, *flags).stderr
+        assert "without CUDA graphs" not in said, said
         before, after = (load_tensors(path / "model.safetensors") for path in (encoder[1], model))
         return torch.cat([(before[name] - after[name]).flatten() for name in before])
 
@@ -46,6 +48,13 @@ def check(folder: Path, device: str) -> None:
             error = (measure("--device", device, "--precision", precision) - expected).norm() / expected.norm()
             print(f"{measure.__name__} in {precision}: relative error {error:.1e}")
             assert error < bound
+
+    # Small micro-batches replay as CUDA graphs, over several sizes.
+    small = ("--device", device, "--precision", "bfloat16", "--token-budget", "700")
+    plain = gradient(*small, CCTOP_CUDA_GRAPHS="0")
+    error = (gradient(*small) - plain).norm() / plain.norm()
+    print(f"gradient through CUDA graphs: relative error {error:.1e}")
+    assert error < 0.02
 
     with_dropout = ("--recipe", "cc-top", "--epochs", 20, "--batch", 64)
     for recipe in ((), with_dropout):

@@ -29,7 +29,7 @@ fn main() {
             .include(libraries.join("../../nvidia/cu13/include"))
             .include(libraries.join("../../nvidia/nccl/include"))
             .define("USE_C10D_NCCL", None)
-            .file("bridge/cuda.cpp");
+            .files(["bridge/cuda.cpp", "bridge/graphs.cpp"]);
         println!("cargo::rustc-cfg=cuda");
         println!("cargo::rustc-link-lib=c10_cuda");
     }

@@ -22,6 +22,17 @@ pub struct Schedule {
     pub clip_norm: Option<f64>,
     pub dropout: f64,
     pub token_budget: Option<usize>,
+    /// Wind down early once new examples' loss falls by less than this share.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub least_gain: Option<f64>,
+}
+
+/// How many steps a stage takes, and how hard each pulls.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Pace {
+    planned: u64,
+    /// The steps that were done when the loss stopped falling.
+    stalled: Option<u64>,
 }
 
 /// However few the examples, `least_steps` stops at this many passes.
@@ -44,15 +55,17 @@ impl Schedule {
             clip_norm: Some(1.0),
             dropout: 0.0,
             token_budget: None,
+            least_gain: Some(0.05),
         }
     }
 
     /// The default recipe's last stage, on texts with topics.
     pub fn teach(architecture: &Architecture) -> Self {
         Self {
-            epochs: 4.0,
+            epochs: 2.0,
             most_steps: 2000,
             batch: 32,
+            least_gain: None,
             ..Self::shape(architecture)
         }
     }
@@ -72,6 +85,7 @@ impl Schedule {
             clip_norm: None,
             dropout: 0.1,
             token_budget: None,
+            least_gain: None,
         }
     }
 
@@ -81,6 +95,7 @@ impl Schedule {
             epochs: 3.0,
             most_steps: u64::MAX,
             batch: 32,
+            least_gain: None,
             ..Self::shape(architecture)
         }
     }
@@ -88,6 +103,7 @@ impl Schedule {
     pub fn changed_by(mut self, tuning: &Tuning) -> Self {
         if let Some(epochs) = tuning.epochs {
             (self.epochs, self.least_steps, self.most_steps) = (epochs, 1, u64::MAX);
+            self.least_gain = None;
         }
         Self {
             batch: tuning.batch.unwrap_or(self.batch),
@@ -117,7 +133,17 @@ impl Schedule {
     }
 
     /// The encoder's learning rate at `step`, counting from 0.
-    pub fn rate(&self, step: u64, steps: u64) -> f64 {
+    pub fn rate(&self, step: u64, pace: Pace) -> f64 {
+        match pace.stalled {
+            Some(stalled) if step >= stalled => {
+                let left = (pace.steps() - step) as f64 / (pace.steps() - stalled) as f64;
+                left * self.planned_rate(stalled, pace.planned)
+            }
+            _ => self.planned_rate(step, pace.planned),
+        }
+    }
+
+    fn planned_rate(&self, step: u64, steps: u64) -> f64 {
         if !self.ramps {
             return self.learning_rate;
         }
@@ -128,6 +154,57 @@ impl Schedule {
     }
 }
 
+impl Pace {
+    pub fn new(planned: u64) -> Self {
+        Self {
+            planned,
+            stalled: None,
+        }
+    }
+
+    /// The pace after these steps' `losses`, given the pace before the last of them. In a single pass,
+    /// each loss is that of answers which the encoder has not been trained on.
+    pub fn after(self, losses: &[f32], schedule: &Schedule) -> Self {
+        let done = losses.len() as u64;
+        let may_stall =
+            done >= schedule.least_steps.max(self.planned / 5) && self.stalled.is_none();
+        let Some(least_gain) = schedule.least_gain.filter(|_| may_stall) else {
+            return self;
+        };
+        let mut thirds = losses
+            .rchunks_exact(losses.len().div_ceil(3))
+            .map(mean_and_variance);
+        // The gain gets a standard error's benefit of the doubt.
+        let stalled = (thirds.next().zip(thirds.next())).is_some_and(|(last, middle)| {
+            middle.0 - last.0 + (middle.1 + last.1).sqrt() < least_gain * middle.0
+        });
+        Self {
+            stalled: stalled.then_some(done),
+            ..self
+        }
+    }
+
+    /// The pace after all these `losses`.
+    pub fn replayed(self, losses: &[f32], schedule: &Schedule) -> Self {
+        (1..=losses.len()).fold(Self::new(self.planned), |pace, done| {
+            pace.after(&losses[..done], schedule)
+        })
+    }
+
+    /// Winding down takes a quarter as many steps again.
+    pub fn steps(self) -> u64 {
+        (self.stalled).map_or(self.planned, |done| self.planned.min(done + done / 4))
+    }
+}
+
+/// The mean, and that mean's variance.
+fn mean_and_variance(values: &[f32]) -> (f64, f64) {
+    let (values, count) = (values.iter().copied().map(f64::from), values.len() as f64);
+    let mean = values.clone().sum::<f64>() / count;
+    let squares: f64 = values.map(|value| (value - mean).powi(2)).sum();
+    (mean, squares / (count * count))
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -136,7 +213,48 @@ mod tests {
     fn the_papers_run_is_15800_steps_at_one_rate() {
         let paper = Schedule::paper();
         assert_eq!(paper.steps(20_000), 15_800);
-        assert_eq!(paper.rate(0, 15_800), paper.rate(15_799, 15_800));
+        assert_eq!(
+            paper.rate(0, Pace::new(15_800)),
+            paper.rate(15_799, Pace::new(15_800))
+        );
+    }
+
+    #[test]
+    fn a_stage_winds_down_only_once_its_loss_stops_falling() {
+        let schedule = Schedule {
+            ramps: true,
+            least_steps: 100,
+            least_gain: Some(0.05),
+            ..Schedule::paper()
+        };
+        let pace = |floor: f32, schedule| {
+            let losses: Vec<f32> = (1..=1000)
+                .map(|step| (10.0 / step as f32).max(floor))
+                .collect();
+            Pace::new(1000).replayed(&losses, schedule)
+        };
+        assert_eq!(pace(0.0, &schedule).steps(), 1000);
+        assert_eq!(pace(1.0, &schedule).steps(), 250);
+        let stalled = pace(0.05, &schedule);
+        assert!((400..700).contains(&stalled.steps()), "{stalled:?}");
+        let rates: Vec<f64> = (100..stalled.steps())
+            .map(|step| schedule.rate(step, stalled))
+            .collect();
+        assert!(
+            rates
+                .windows(2)
+                .all(|two| (0.0..1e-7).contains(&(two[0] - two[1])))
+        );
+        assert!((1e-12..1e-7).contains(&rates[rates.len() - 1]));
+
+        let asked = Tuning {
+            epochs: Some(1.0),
+            ..Tuning::default()
+        };
+        assert_eq!(
+            pace(1.0, &schedule.clone().changed_by(&asked)).steps(),
+            1000
+        );
     }
 
     #[test]
@@ -145,7 +263,9 @@ mod tests {
             ramps: true,
             ..Schedule::paper()
         };
-        let rates: Vec<f64> = (0..100).map(|step| ramp.rate(step, 100)).collect();
+        let rates: Vec<f64> = (0..100)
+            .map(|step| ramp.rate(step, Pace::new(100)))
+            .collect();
         assert!(rates[..=10].is_sorted() && rates[10..].iter().rev().is_sorted());
         assert!((rates[10] - 1e-5).abs() < 1e-12 && rates[99] > 0.0);
     }

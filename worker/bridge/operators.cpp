@@ -21,6 +21,14 @@ char* cctop_layer_norm_backward(const Tensor* gradient, const Tensor* input, con
   });
 }
 
+// From pinned memory, so that the host does not wait for the GPU's queue to drain.
+char* cctop_upload(const Tensor* tensor, int gpu, Tensor** out) {
+  return guard([&] {
+    auto options = tensor->options().device(at::kCUDA, gpu);
+    out[0] = new Tensor(tensor->pin_memory().to(options, /*non_blocking=*/true));
+  });
+}
+
 // Divides the gradient by `divisor` on the way.
 char* cctop_fused_adamw(const Tensor* weights, const Tensor* gradient, const Tensor* mean, const Tensor* variance,
                         const Tensor* step, const Tensor* divisor, double rate, double weight_decay,

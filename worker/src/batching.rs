@@ -96,7 +96,7 @@ impl Batcher {
     /// libtorch's, which may leave the device unusable, so that ends the run.
     pub fn run(
         self,
-        predict: impl Fn(&[String]) -> Result<(Vec<Prediction>, usize)>,
+        mut predict: impl FnMut(&[String]) -> Result<(Vec<Prediction>, usize)>,
         on_batch: impl Fn(Batch),
     ) -> Result<()> {
         let answer = |turns: &mut Vec<Turn>| {

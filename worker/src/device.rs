@@ -140,6 +140,10 @@ impl Hardware {
 }
 
 impl Arithmetic {
+    pub fn has_flash_attention(self) -> bool {
+        self.device.is_cuda() && self.product != Kind::Float
+    }
+
     pub fn precision(self) -> Precision {
         if self.product == Kind::Float {
             Precision::Float32

@@ -1,5 +1,7 @@
 //! A model that is loaded on its device: texts in, vectors or topics out. Tasks and serving both use it.
 
+use std::collections::HashMap;
+
 use anyhow::Result;
 use bytes::Bytes;
 use cctop_common::model::{self, Classifier, Encoder, Prediction};
@@ -8,8 +10,11 @@ use cctop_common::{Digest, InputError};
 use tch::Tensor;
 
 use crate::Hardware;
-use crate::encoder::{Checkpoint, Dense, Embedder, Tokenizer};
+use crate::encoder::{Checkpoint, Dense, Embedder, Tokenizer, Tokens};
 use crate::head::Head;
+
+/// Bounds the predictions that are remembered, to a few megabytes.
+const MOST_KNOWN: usize = 100_000;
 
 /// Reads a blob, from the store or from a model's folder.
 pub type Blobs<'a> = &'a dyn Fn(Digest) -> Result<Bytes>;
@@ -24,6 +29,8 @@ pub struct Predictor {
     vectorizer: Vectorizer,
     head: Head,
     topics: model::Head,
+    /// By a hash of the tokens, so that a text which comes again is not encoded again.
+    known: HashMap<Digest, Prediction>,
 }
 
 impl Vectorizer {
@@ -44,9 +51,13 @@ impl Vectorizer {
     /// A row for each text, and how many texts were cut.
     pub fn vectors(&self, texts: &[String]) -> Result<(Tensor, usize)> {
         let tokens = self.embedder.tokenizer.tokens(texts)?;
-        let vectors = self.embedder.embed(&tokens);
+        Ok((self.of_tokens(&tokens), tokens.cut))
+    }
+
+    fn of_tokens(&self, tokens: &Tokens) -> Tensor {
+        let vectors = self.embedder.embed(tokens);
         let mapped = self.dense.as_ref().map(|dense| dense.apply(&vectors));
-        Ok((mapped.unwrap_or(vectors), tokens.cut))
+        mapped.unwrap_or(vectors)
     }
 }
 
@@ -66,14 +77,33 @@ impl Predictor {
             vectorizer: Vectorizer::load(encoder, precision, hardware, blobs)?,
             head,
             topics,
+            known: HashMap::with_capacity(MOST_KNOWN),
         })
     }
 
     /// The topics of one or more texts, none of them empty, and how many were cut.
-    pub fn predict(&self, texts: &[String]) -> Result<(Vec<Prediction>, usize)> {
-        let (vectors, cut) = self.vectorizer.vectors(texts)?;
-        let predictions = self.head.predict(&vectors, &self.topics);
-        Ok((predictions.map_err(damaged)?, cut))
+    pub fn predict(&mut self, texts: &[String]) -> Result<(Vec<Prediction>, usize)> {
+        if self.known.len() + texts.len() > MOST_KNOWN {
+            self.known.clear();
+        }
+        let tokens = self.vectorizer.embedder.tokenizer.tokens(texts)?;
+        let (mut keys, mut new_keys, mut new) = (Vec::new(), Vec::new(), Tokens::default());
+        for ids in (0..tokens.len()).map(|text| tokens.of(text)) {
+            let key = Digest::of(bytemuck::cast_slice::<_, u8>(ids));
+            keys.push(key);
+            if !self.known.contains_key(&key) {
+                new_keys.push(key);
+                new.push(ids);
+            }
+        }
+        if !new_keys.is_empty() {
+            let found = self
+                .head
+                .predict(&self.vectorizer.of_tokens(&new), &self.topics);
+            self.known
+                .extend(new_keys.into_iter().zip(found.map_err(damaged)?));
+        }
+        Ok((keys.iter().map(|key| self.known[key]).collect(), tokens.cut))
     }
 }
 

@@ -8,6 +8,8 @@ use safetensors::tensor::TensorView;
 use safetensors::{Dtype, SafeTensors};
 use tch::{Device, Kind, Tensor};
 
+use crate::bridge::upload;
+
 /// Float32 tensors by name.
 #[derive(Default)]
 pub struct Named(pub BTreeMap<String, Tensor>);
@@ -103,7 +105,7 @@ pub fn from_array<D: Dimension>(array: ArrayView<f32, D>) -> Tensor {
 
 pub fn indices(values: impl IntoIterator<Item = usize>, device: Device) -> Tensor {
     let values: Vec<i64> = values.into_iter().map(|value| value as i64).collect();
-    Tensor::from_slice(&values).to_device(device)
+    upload(Tensor::from_slice(&values), device)
 }
 
 /// Each row at length one.

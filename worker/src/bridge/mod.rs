@@ -1,11 +1,13 @@
 //! Safe calls into `bridge/`, and into libtorch's thread pool.
 
+#[cfg(cuda)]
+pub mod graph;
 pub mod group;
 
 use std::ffi::{CStr, c_char, c_void};
 use std::ptr::null_mut;
 
-use tch::Tensor;
+use tch::{Device, Tensor};
 use torch_sys::C_tensor;
 
 type In = *const C_tensor;
@@ -21,6 +23,7 @@ unsafe extern "C" {
         bias: In,
         out: Out,
     ) -> *mut c_char;
+    fn cctop_upload(tensor: In, gpu: i32, out: Out) -> *mut c_char;
     fn cctop_fused_adamw(
         weights: In,
         gradient: In,
@@ -101,6 +104,16 @@ pub fn layer_norm_backward(
             cctop_layer_norm_backward(gradient, input, mean, inverse_deviation, weight, bias, out)
         })
     }
+}
+
+/// Queues a copy to the device, and returns at once.
+pub fn upload(tensor: Tensor, device: Device) -> Tensor {
+    let Device::Cuda(gpu) = device else {
+        return tensor;
+    };
+    // SAFETY: the tensor outlives the call, which gives one tensor.
+    let [copy] = unsafe { tensors(|out| cctop_upload(tensor.as_ptr(), gpu as i32, out)) };
+    copy
 }
 
 pub struct AdamwStep<'a> {
@@ -212,6 +225,23 @@ pub mod cuda {
         unsafe {
             tensors(|out| cctop_flash_attention(query, key, value, starts, longest, dropout, out))
         }
+    }
+}
+
+#[cfg(not(cuda))]
+pub mod graph {
+    pub enum Graph {}
+
+    pub fn on_recording_stream<T>(_: impl FnOnce() -> Result<T, String>) -> Result<T, String> {
+        unreachable!("libtorch without CUDA has no tensor on a GPU")
+    }
+
+    impl Graph {
+        pub fn record<T>(_: Option<&Self>, _: impl FnOnce() -> T) -> Result<(Self, T), String> {
+            unreachable!("there is no recording stream")
+        }
+
+        pub fn replay(&self) {}
     }
 }
 

@@ -8,7 +8,7 @@ use tch::{Kind, Tensor};
 
 use super::attention::Attention;
 use super::operators::{Affine, Dropout, GeluTape, NormTape, Stream};
-use super::{Packed, Tokens};
+use super::{Packed, Size, Tokens};
 use crate::device::Arithmetic;
 
 /// The weights; or, in the same shape, where their gradients add up.
@@ -103,12 +103,12 @@ impl Bert {
     }
 
     pub fn pack(&self, tokens: &Tokens, texts: &[usize]) -> Packed {
-        Packed::new(
-            tokens,
-            texts,
-            self.architecture.first_position,
-            self.arithmetic.device,
-        )
+        self.pack_to(Size::of(tokens, texts), tokens, texts)
+    }
+
+    pub fn pack_to(&self, size: Size, tokens: &Tokens, texts: &[usize]) -> Packed {
+        let first_position = self.architecture.first_position;
+        Packed::new(tokens, texts, size, first_position, self.arithmetic.device)
     }
 
     /// One float32 vector for each text.

@@ -8,17 +8,19 @@ mod packed;
 mod tokens;
 mod weights;
 
+use std::collections::HashMap;
+
 use anyhow::Result;
 use cctop_common::model::Encoder;
 use tch::Tensor;
 
 pub use bert::Bert;
-pub use packed::{Packed, runs_within};
+pub use packed::{Packed, Size, runs_within};
 pub use tokens::{Tokenizer, Tokens};
 pub use weights::{Checkpoint, WORDS};
 
 use crate::device::Arithmetic;
-use crate::tensors::{Named, unit};
+use crate::tensors::{Named, indices, unit};
 
 /// An encoder that is ready to embed.
 pub struct Embedder {
@@ -49,12 +51,21 @@ impl Embedder {
 
     /// One float32 row for each text, on the device, before any linear map.
     pub fn embed(&self, tokens: &Tokens) -> Tensor {
-        let texts: Vec<usize> = (0..tokens.len()).collect();
+        let (mut texts, mut row_of) = (Vec::new(), HashMap::new());
+        let rows: Vec<usize> = (0..tokens.len())
+            .map(|text| {
+                *row_of.entry(tokens.of(text)).or_insert_with(|| {
+                    texts.push(text);
+                    texts.len() - 1
+                })
+            })
+            .collect();
         let runs = runs_within(&texts, self.token_budget, |&text| tokens.of(text).len());
         let pooled: Vec<Tensor> = runs
             .map(|run| self.bert.pooled(&self.bert.pack(tokens, run)))
             .collect();
         let pooled = Tensor::cat(&pooled, 0);
+        let pooled = pooled.index_select(0, &indices(rows, pooled.device()));
         if self.encoder.normalize {
             unit(&pooled)
         } else {

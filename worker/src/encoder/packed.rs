@@ -1,53 +1,99 @@
 //! A batch with no padding: flat token ids plus offsets.
 
-use tch::{Device, Kind, Tensor};
+use tch::{Device, Tensor};
 
 use super::Tokens;
-use crate::tensors::indices;
+use crate::bridge::upload;
+
+/// Enough fillers that each stays short.
+const LEAST_FILLERS: usize = 8;
 
 pub struct Packed {
+    /// The four tensors below, end to end, so that they take one transfer.
+    all: Tensor,
     /// For each token: its id, its position and the number of its text.
     pub ids: Tensor,
     pub positions: Tensor,
     pub owners: Tensor,
-    /// Each text's first token, and then the number of tokens: on the host, and as int32 on the device.
+    /// Each text's first token, and then the number of tokens: on the host and on the device.
     pub starts: Vec<usize>,
     pub device_starts: Tensor,
+    /// No text is longer.
     pub longest: usize,
 }
 
-impl Packed {
-    pub fn new(tokens: &Tokens, texts: &[usize], first_position: usize, device: Device) -> Self {
-        let lengths = || texts.iter().map(|&text| tokens.of(text).len());
-        let mut starts = vec![0];
-        lengths().for_each(|length| starts.push(starts[starts.len() - 1] + length));
-        let total = starts[texts.len()] as i64;
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct Size {
+    pub texts: usize,
+    pub tokens: usize,
+    pub longest: usize,
+}
 
-        let ids = texts
-            .iter()
-            .flat_map(|&text| tokens.of(text))
-            .map(|&id| id as usize);
-        let positions = lengths().flat_map(|length| first_position..first_position + length);
-        let owners = lengths()
-            .enumerate()
-            .flat_map(|(owner, length)| std::iter::repeat_n(owner, length));
-        // One transfer for all four.
-        let all = indices(
-            ids.chain(positions)
-                .chain(owners)
-                .chain(starts.iter().copied()),
-            device,
-        );
+impl Size {
+    pub fn of(tokens: &Tokens, texts: &[usize]) -> Self {
+        let lengths = || texts.iter().map(|&text| tokens.of(text).len());
+        Self {
+            texts: texts.len(),
+            tokens: lengths().sum(),
+            longest: lengths().max().unwrap_or(0),
+        }
+    }
+
+    /// One of a few sizes, which filler texts can make this one up to.
+    pub fn padded(self) -> Self {
+        let texts = (self.texts + LEAST_FILLERS).next_multiple_of(32);
+        let (fillers, least) = (texts - self.texts, self.tokens + texts - self.texts);
+        let tokens = least.next_multiple_of((least.next_power_of_two() / 32).max(64));
+        let longest = self.longest.max((tokens - self.tokens).div_ceil(fillers));
+        Self {
+            texts,
+            tokens,
+            // Flash attention works in blocks of this many.
+            longest: longest.next_multiple_of(128),
+        }
+    }
+}
+
+impl Packed {
+    /// The `texts`, followed by as many fillers as make up the `size`.
+    pub fn new(
+        tokens: &Tokens,
+        texts: &[usize],
+        size: Size,
+        first_position: usize,
+        device: Device,
+    ) -> Self {
+        let (mut ids, mut positions, mut starts) = (Vec::new(), Vec::new(), vec![0]);
+        for &text in texts {
+            ids.extend(tokens.of(text).iter().map(|&id| id as usize));
+            positions.extend((first_position..).take(tokens.of(text).len()));
+            starts.push(ids.len());
+        }
+        let (real, fillers) = (ids.len(), size.texts - texts.len());
+        starts.extend((1..=fillers).map(|filler| real + (size.tokens - real) * filler / fillers));
+        ids.resize(size.tokens, 0);
+        positions.resize(size.tokens, first_position);
+        let owners = (starts.windows(2).enumerate())
+            .flat_map(|(owner, ends)| std::iter::repeat_n(owner, ends[1] - ends[0]));
+
+        let all = (ids.into_iter().chain(positions).chain(owners)).chain(starts.iter().copied());
+        let all: Vec<i32> = all.map(|value| value as i32).collect();
+        let (all, total) = (upload(Tensor::from_slice(&all), device), size.tokens as i64);
         Self {
             ids: all.narrow(0, 0, total),
             positions: all.narrow(0, total, total),
             owners: all.narrow(0, 2 * total, total),
-            device_starts: all
-                .narrow(0, 3 * total, starts.len() as i64)
-                .to_kind(Kind::Int),
+            device_starts: all.narrow(0, 3 * total, starts.len() as i64),
+            all,
             starts,
-            longest: lengths().max().unwrap_or(0),
+            longest: size.longest,
         }
+    }
+
+    /// Takes on another batch of the same size, at the same addresses.
+    pub fn replace_by(&mut self, other: &Self) {
+        self.all.copy_(&other.all);
+        self.starts.clone_from(&other.starts);
     }
 
     pub fn texts(&self) -> i64 {
@@ -94,6 +140,19 @@ mod tests {
 
     proptest! {
         #![proptest_config(ProptestConfig { rng_seed: prop::test_runner::RngSeed::Fixed(0), ..Default::default() })]
+
+        #[test]
+        fn fillers_make_up_a_padded_size(lengths in prop::collection::vec(1..200usize, 1..60)) {
+            let mut tokens = Tokens::default();
+            lengths.iter().for_each(|&length| tokens.push(&vec![5; length]));
+            let texts: Vec<usize> = (0..lengths.len()).collect();
+            let real = Size::of(&tokens, &texts);
+            let size = real.padded();
+            let starts = Packed::new(&tokens, &texts, size, 2, Device::Cpu).starts;
+            prop_assert_eq!((starts.len() - 1, starts[size.texts]), (size.texts, size.tokens));
+            prop_assert!(starts.windows(2).all(|ends| (1..=size.longest).contains(&(ends[1] - ends[0]))));
+            prop_assert!(size.tokens <= real.tokens + real.tokens / 16 + 110);
+        }
 
         #[test]
         fn runs_keep_every_item_and_the_budget(costs in prop::collection::vec(1..60usize, 0..80), budget in 1..200usize) {

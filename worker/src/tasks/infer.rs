@@ -43,7 +43,7 @@ impl Workshop {
         shard: Shard,
         precision: Precision,
     ) -> Result<Output> {
-        let predictor = match self.loaded.take() {
+        let mut predictor = match self.loaded.take() {
             Some(Loaded::Predictor(of, at, kept)) if (&of, at) == (classifier, precision) => kept,
             other => {
                 drop(other);

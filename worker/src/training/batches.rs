@@ -1,7 +1,12 @@
 //! Which examples a step holds, and which of them a rank takes.
 
+use std::collections::HashMap;
+
 use rand::prelude::*;
 use rand::rngs::ChaCha8Rng;
+
+/// A longer trail would fill much of a batch from one topic.
+const LONGEST_TRAIL: usize = 8;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Example {
@@ -25,38 +30,82 @@ impl Example {
         };
         std::iter::once(first).chain(second)
     }
+
+    pub fn holds(&self, text: usize) -> bool {
+        self.texts().any(|own| own == text)
+    }
 }
 
 /// Every epoch is its own shuffle, so any step can be found without the ones before it.
 pub struct Batches {
     size: usize,
     seed: u64,
-    order: Vec<usize>,
+    in_trails: bool,
+    order: Vec<Example>,
     epoch: Option<u64>,
 }
 
 impl Batches {
-    pub fn new(examples: usize, size: usize, seed: u64) -> Self {
+    pub fn new(size: usize, seed: u64, in_trails: bool) -> Self {
         Self {
             size,
             seed,
-            order: vec![0; examples],
+            in_trails,
+            order: Vec::new(),
             epoch: None,
         }
     }
 
-    pub fn at(&mut self, step: u64) -> &[usize] {
-        let per_epoch = self.order.len().div_ceil(self.size) as u64;
+    pub fn at(&mut self, step: u64, examples: &[Example]) -> &[Example] {
+        let per_epoch = examples.len().div_ceil(self.size) as u64;
         let epoch = step / per_epoch;
         if self.epoch.replace(epoch) != Some(epoch) {
-            self.order = (0..self.order.len()).collect();
-            self.order.shuffle(&mut generator([self.seed, 0, epoch, 0]));
+            let mut rng = generator([self.seed, 0, epoch, 0]);
+            self.order = examples.to_vec();
+            self.order.shuffle(&mut rng);
+            if self.in_trails {
+                let mut trails = trails(&self.order);
+                trails.shuffle(&mut rng);
+                self.order = trails.concat();
+            }
         }
         self.order
             .chunks(self.size)
             .nth((step % per_epoch) as usize)
             .expect("an epoch has that many batches")
     }
+}
+
+/// Chains the examples so that each shares a text with the one before: n pairs then need n + 1 texts
+/// encoded, and not 2n.
+fn trails(examples: &[Example]) -> Vec<Vec<Example>> {
+    let mut holders: HashMap<usize, Vec<usize>> = HashMap::new();
+    for (place, example) in examples.iter().enumerate() {
+        for text in example.texts() {
+            holders.entry(text).or_default().push(place);
+        }
+    }
+    let mut taken = vec![false; examples.len()];
+    let mut trails = Vec::new();
+    for first in 0..examples.len() {
+        let (mut trail, mut next, mut came_by) = (Vec::new(), Some(first), None);
+        while let Some(place) = next.filter(|&place| !taken[place] && trail.len() < LONGEST_TRAIL) {
+            taken[place] = true;
+            trail.push(examples[place]);
+            let mut onward = examples[place]
+                .texts()
+                .filter(|&text| Some(text) != came_by);
+            (came_by, next) = onward
+                .find_map(|text| {
+                    let holders = holders.get_mut(&text)?;
+                    while holders.pop_if(|place| taken[*place]).is_some() {}
+                    Some((text, *holders.last()?))
+                })
+                .unzip();
+        }
+        trails.extend((!trail.is_empty()).then_some(trail));
+    }
+    trails
 }
 
 pub fn dropout_seed(seed: u64, step: u64, rank: usize) -> i64 {
@@ -87,7 +136,7 @@ pub fn share<T>(batch: &[T], cost: impl Fn(&T) -> usize, rank: usize, ranks: usi
 mod tests {
     use proptest::prelude::*;
 
-    use super::{Batches, share};
+    use super::{Batches, Example, share};
 
     proptest! {
         #![proptest_config(ProptestConfig { rng_seed: prop::test_runner::RngSeed::Fixed(0), ..Default::default() })]
@@ -101,14 +150,40 @@ mod tests {
         }
 
         #[test]
-        fn an_epoch_holds_each_example_once_and_a_step_needs_no_history(examples in 1..60usize, size in 1..20usize, seed: u64) {
-            let per_epoch = examples.div_ceil(size) as u64;
-            let mut batches = Batches::new(examples, size, seed);
-            let walked: Vec<Vec<usize>> = (0..2 * per_epoch).map(|step| batches.at(step).to_vec()).collect();
+        fn an_epoch_holds_each_example_once_and_a_step_needs_no_history(
+            count in 1..60usize, size in 1..20usize, seed: u64, in_trails: bool,
+        ) {
+            let examples: Vec<Example> = (0..count).map(|n| Example::Pair { a: n / 8, b: n % 8, same: true }).collect();
+            let per_epoch = count.div_ceil(size) as u64;
+            let mut batches = Batches::new(size, seed, in_trails);
+            let walked: Vec<Vec<Example>> = (0..2 * per_epoch).map(|step| batches.at(step, &examples).to_vec()).collect();
             let mut second = walked[per_epoch as usize..].concat();
-            second.sort_unstable();
-            prop_assert_eq!(second, (0..examples).collect::<Vec<_>>());
-            prop_assert_eq!(&Batches::new(examples, size, seed).at(2 * per_epoch - 1).to_vec(), walked.last().unwrap());
+            second.sort_by_key(|example| example.texts().collect::<Vec<_>>());
+            prop_assert_eq!(&second, &examples);
+            let mut fresh = Batches::new(size, seed, in_trails);
+            prop_assert_eq!(fresh.at(2 * per_epoch - 1, &examples), walked.last().unwrap());
         }
+    }
+
+    #[test]
+    fn trails_save_over_a_third_of_the_texts_where_each_is_in_several_pairs() {
+        use rand::RngExt;
+        let mut rng = super::generator([0; 4]);
+        let mut text = || rng.random_range(0..2000);
+        let pair = |_| Example::Pair {
+            a: text(),
+            b: text(),
+            same: false,
+        };
+        let examples: Vec<Example> = (0..6400).map(pair).collect();
+        let [plain, trailed] = [false, true].map(|in_trails| {
+            let mut batches = Batches::new(64, 0, in_trails);
+            let texts = |step| {
+                let texts = batches.at(step, &examples).iter().flat_map(Example::texts);
+                texts.collect::<std::collections::HashSet<_>>().len()
+            };
+            (0..100).map(texts).sum::<usize>()
+        });
+        assert!(3 * trailed < 2 * plain, "{trailed} against {plain}");
     }
 }

@@ -4,6 +4,7 @@ use cctop_common::options::PairLoss;
 use tch::{Kind, Tensor};
 
 use super::Example;
+use crate::bridge::upload;
 use crate::head::Head;
 use crate::tensors::{indices, unit};
 
@@ -79,7 +80,7 @@ impl Loss {
                         .logsumexp(1, false)
             }
         };
-        losses.dot(&Tensor::from_slice(&weights).to_device(device))
+        losses.dot(&upload(Tensor::from_slice(&weights), device))
     }
 }
 

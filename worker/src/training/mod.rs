@@ -6,6 +6,7 @@
 mod batches;
 mod loss;
 mod parameters;
+mod replay;
 mod reporter;
 mod state;
 #[cfg(test)]
@@ -16,7 +17,7 @@ use std::collections::HashMap;
 use anyhow::{Result, ensure};
 use cctop_common::InputError;
 use cctop_common::model::Encoder;
-use cctop_common::schedule::Schedule;
+use cctop_common::schedule::{Pace, Schedule};
 use tch::Tensor;
 
 pub use batches::Example;
@@ -25,10 +26,11 @@ pub use reporter::Reporter;
 
 use crate::bridge::caught;
 use crate::device::Arithmetic;
-use crate::encoder::{Bert, Checkpoint, Tokens, WORDS, runs_within};
+use crate::encoder::{Bert, Checkpoint, Size, Tokens, WORDS, runs_within};
 use crate::tensors::indices;
 use batches::Batches;
 use parameters::Parameters;
+use replay::Recordings;
 
 /// How CUDA's allocator, cuBLAS, the CPU's allocator and C++ say it.
 const OUT_OF_MEMORY: [&str; 4] = [
@@ -92,6 +94,7 @@ pub struct Trainer {
     bert: Bert,
     gradient_sums: Bert,
     head_gradient_sums: Vec<Tensor>,
+    recordings: Recordings,
     checkpoint: Checkpoint,
     /// Only the words that the texts use are trained: these rows of the whole table.
     used_words: Tensor,
@@ -100,6 +103,7 @@ pub struct Trainer {
     arithmetic: Arithmetic,
     /// The mean loss of each step so far.
     losses: Vec<f32>,
+    pace: Pace,
 }
 
 pub struct StepReport {
@@ -120,6 +124,8 @@ impl Trainer {
         let used_rows = checkpoint.tensors[WORDS].index_select(0, &used_words);
         let all_words = std::mem::replace(&mut checkpoint.tensors[WORDS], used_rows);
 
+        // The paper's batches are plain draws.
+        let in_trails = matches!(course.loss, Loss::Shape);
         let head = course.loss.trained_tensors();
         let parameters = Parameters::new(&checkpoint.tensors, head, arithmetic);
         let (weights, head_weights) = parameters.weights();
@@ -129,7 +135,8 @@ impl Trainer {
         }
         let (gradient_sums, head_gradient_sums) = parameters.gradient_sums();
         Self {
-            batches: Batches::new(course.examples.len(), course.schedule.batch, course.seed),
+            batches: Batches::new(course.schedule.batch, course.seed, in_trails),
+            pace: Pace::new(course.steps),
             bert: Bert::new(
                 encoder,
                 arithmetic,
@@ -137,6 +144,9 @@ impl Trainer {
             ),
             gradient_sums: Bert::new(encoder, arithmetic, gradient_sums),
             head_gradient_sums,
+            recordings: Recordings::new(
+                arithmetic.has_flash_attention() && course.schedule.dropout == 0.0,
+            ),
             course,
             parameters,
             checkpoint,
@@ -149,7 +159,7 @@ impl Trainer {
     }
 
     pub fn steps(&self) -> u64 {
-        self.course.steps
+        self.pace.steps()
     }
 
     pub fn losses(&self) -> &[f32] {
@@ -182,21 +192,17 @@ impl Trainer {
         let clipped = schedule
             .clip_norm
             .map_or(0.0, |limit| f64::from(squared_norm).sqrt() / limit);
-        let rate = schedule.rate(step, self.course.steps);
+        let rate = schedule.rate(step, self.pace);
         self.parameters
             .adamw(step, rate, clipped.max(batch_size as f64), schedule);
         self.losses.push(loss_sum / batch_size as f32);
+        self.pace = self.pace.after(&self.losses, schedule);
         Ok(StepReport { tokens, votes })
     }
 
     /// Returns the size of the whole batch, and the tokens that this rank encoded.
     fn sum_gradients(&mut self, step: u64, group: &mut dyn Group) -> Result<(usize, usize)> {
-        let batch: Vec<Example> = self
-            .batches
-            .at(step)
-            .iter()
-            .map(|&example| self.course.examples[example])
-            .collect();
+        let batch = self.batches.at(step, &self.course.examples).to_vec();
         let share = batches::share(
             &batch,
             |example| self.cost(example),
@@ -224,12 +230,25 @@ impl Trainer {
             .sum()
     }
 
-    fn sum_share(&mut self, share: &[Example], step: u64, group: &mut dyn Group) -> Result<usize> {
-        let micro_batches: Vec<&[Example]> =
-            runs_within(share, self.course.token_budget, |example| {
-                self.cost(example)
+    fn micro_batches<'a>(&self, share: &'a [Example]) -> Vec<&'a [Example]> {
+        let shares_texts = self.course.schedule.dropout == 0.0;
+        // A text that the example before holds too is usually encoded once.
+        let costs: Vec<usize> = (0..share.len())
+            .map(|place| {
+                let before = place.checked_sub(1).filter(|_| shares_texts);
+                let is_new = |text: &usize| before.is_none_or(|before| !share[before].holds(*text));
+                let new = share[place].texts().filter(is_new);
+                new.map(|text| self.course.tokens.of(text).len()).sum()
             })
             .collect();
+        let mut rest = share;
+        runs_within(&costs, self.course.token_budget, |&cost| cost)
+            .filter_map(|run| rest.split_off(..run.len()))
+            .collect()
+    }
+
+    fn sum_share(&mut self, share: &[Example], step: u64, group: &mut dyn Group) -> Result<usize> {
+        let micro_batches = self.micro_batches(share);
         if self.course.schedule.dropout > 0.0 {
             tch::manual_seed(batches::dropout_seed(self.course.seed, step, group.rank()));
         }
@@ -253,11 +272,13 @@ impl Trainer {
             "there is no memory for even one example: {error}"
         );
         self.course.token_budget = used / 2;
+        self.recordings.forget();
         Ok(())
     }
 
     /// A sum that was given up may still be running, and must write to nothing that is read again.
     fn renew_sums(&mut self) {
+        self.recordings.forget();
         self.parameters.sums = self.parameters.sums.zeros_like();
         let (encoder_sums, head_sums) = self.parameters.gradient_sums();
         self.gradient_sums = Bert::new(&self.encoder, self.arithmetic, encoder_sums);
@@ -281,34 +302,32 @@ impl Trainer {
             })
             .collect();
 
-        let batch = self.bert.pack(&self.course.tokens, &texts);
-        let (pooled, tape) = self.bert.forward(&batch, dropout);
-        let pooled = pooled.set_requires_grad(true);
-        let loss = self.course.loss.sum(
-            &pooled.index_select(0, &indices(rows, pooled.device())),
-            examples,
-            dropout,
-        );
-
-        let inputs: Vec<&Tensor> = self
-            .course
-            .loss
-            .trained_tensors()
-            .iter()
-            .chain([&pooled])
-            .collect();
-        let gradients = Tensor::run_backward(&[&loss], &inputs, false, false);
-        for (sum, gradient) in self.head_gradient_sums.iter_mut().zip(&gradients) {
-            *sum += gradient;
+        let (bert, sums, tokens) = (&self.bert, &mut self.gradient_sums, &self.course.tokens);
+        let size = Size::of(tokens, &texts);
+        let pack = |size| bert.pack_to(size, tokens, &texts);
+        // Adds the loss and the head's gradients, and gives the gradient of the vectors.
+        let mut judge = |pooled: Tensor| {
+            let pooled = pooled.set_requires_grad(true);
+            let vectors = pooled.index_select(0, &indices(rows.iter().copied(), pooled.device()));
+            let loss = self.course.loss.sum(&vectors, examples, dropout);
+            let trained = self.course.loss.trained_tensors();
+            let inputs: Vec<&Tensor> = trained.iter().chain([&pooled]).collect();
+            let mut gradients = Tensor::run_backward(&[&loss], &inputs, false, false);
+            for (sum, gradient) in self.head_gradient_sums.iter_mut().zip(&gradients) {
+                *sum += gradient;
+            }
+            self.parameters.add_loss(&loss.detach());
+            gradients.pop().expect("the vectors are the last input")
+        };
+        if let Some(recording) = self.recordings.load(size, pack, bert, sums) {
+            let of_pooled = judge(recording.forward(texts.len()));
+            recording.backward(&of_pooled);
+        } else {
+            let batch = pack(size);
+            let (pooled, tape) = bert.forward(&batch, dropout);
+            bert.backward(&batch, tape, &judge(pooled), sums);
         }
-        self.bert.backward(
-            &batch,
-            tape,
-            &gradients[gradients.len() - 1],
-            &mut self.gradient_sums,
-        );
-        self.parameters.add_loss(&loss.detach());
-        batch.starts[texts.len()]
+        size.tokens
     }
 
     /// The encoder with its whole table of words again, and the loss with its head.
@@ -319,11 +338,9 @@ impl Trainer {
             ..
         } = self;
         // What weight decay would have made of the rows that no text uses.
-        let Course {
-            schedule, steps, ..
-        } = &self.course;
-        all_words *= (0..*steps)
-            .map(|step| 1.0 - schedule.rate(step, *steps) * schedule.weight_decay)
+        let schedule = &self.course.schedule;
+        all_words *= (0..self.pace.steps())
+            .map(|step| 1.0 - schedule.rate(step, self.pace) * schedule.weight_decay)
             .product::<f64>();
         let trained_rows = checkpoint.tensors[WORDS].to_device(tch::Device::Cpu);
         checkpoint.tensors[WORDS] = all_words.index_copy_(0, &self.used_words, &trained_rows);

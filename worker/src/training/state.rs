@@ -29,11 +29,12 @@ impl Trainer {
     pub fn load(&mut self, state: &Tensor) -> Result<()> {
         let (buffers, length) = (self.buffers_length(), state.numel() as i64);
         ensure!(
-            (0..=self.steps() as i64).contains(&(length - buffers)),
+            (0..=self.course.steps as i64).contains(&(length - buffers)),
             "the state is not of this training"
         );
         self.parameters.load(&state.narrow(0, 0, buffers));
         self.losses = to_vec(&state.slice(0, buffers, length, 1));
+        self.pace = self.pace.replayed(&self.losses, &self.course.schedule);
         Ok(())
     }
 

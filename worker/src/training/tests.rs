@@ -245,3 +245,48 @@ fn our_kernels_and_libtorchs_operators_agree() {
         }
     }
 }
+
+#[test]
+fn fillers_change_no_vector_and_no_gradient() {
+    let texts = [3, 1, 4];
+    let [plain, padded] = [false, true].map(|pads| {
+        // A GPU's operators, and a batch that is copied over another as it is before a replay.
+        let arithmetic = Arithmetic {
+            own_kernels: false,
+            ..Hardware::cpu().arithmetic(Precision::Float32)
+        };
+        let mut trainer = trainer_with(1000, arithmetic);
+        let (bert, tokens) = (&trainer.bert, &trainer.course.tokens);
+        let mut batch = bert.pack(tokens, &texts);
+        if pads {
+            let size = Size::of(tokens, &texts).padded();
+            batch = bert.pack_to(size, tokens, &[4, 3]);
+            batch.replace_by(&bert.pack_to(size, tokens, &texts));
+        }
+        let (pooled, tape) = bert.forward(&batch, 0.0);
+        let (real, of_pooled) = (pooled.narrow(0, 0, 3), pooled.zeros_like());
+        of_pooled.narrow(0, 0, 3).copy_(&real.sin());
+        bert.backward(&batch, tape, &of_pooled, &mut trainer.gradient_sums);
+        [real, trainer.parameters.gradient()]
+    });
+    for (plain, padded) in plain.iter().zip(&padded) {
+        assert!(plain.allclose(padded, 1e-4, 1e-5, false));
+    }
+}
+
+#[test]
+fn a_stage_that_stalls_ends_early_also_when_it_is_resumed() {
+    let [mut whole, mut resumed] = [(); 2].map(|()| {
+        let mut trainer = trainer(1000, Precision::Float32);
+        let schedule = &mut trainer.course.schedule;
+        (schedule.least_steps, schedule.least_gain) = (20, Some(0.9));
+        trainer
+    });
+    take_steps(&mut whole, &mut Alone, 22);
+    resumed.load(&whole.state(tch::Device::Cpu)).unwrap();
+    for trainer in [&mut whole, &mut resumed] {
+        assert_eq!(trainer.steps(), 25);
+        take_steps(trainer, &mut Alone, 3);
+    }
+    assert_eq!(whole.fingerprint(), resumed.fingerprint());
+}

@@ -38,7 +38,7 @@ pub fn run(args: ServeArgs) -> Result<()> {
 
     let mut folder = ModelFolder::read(&args.model)?;
     args.strictness.apply(&mut folder.classifier.head)?;
-    let predictor = Predictor::load(&folder.classifier, args.precision, &hardware, &|blob| {
+    let mut predictor = Predictor::load(&folder.classifier, args.precision, &hardware, &|blob| {
         let file = folder.blobs.iter().find(|(digest, _)| *digest == blob);
         let (_, path) = file.context("the model lacks a file")?;
         let content = location::read(path);

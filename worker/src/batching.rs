@@ -99,7 +99,7 @@ impl Batcher {
         mut predict: impl FnMut(&[String]) -> Result<(Vec<Prediction>, usize)>,
         on_batch: impl Fn(Batch),
     ) -> Result<()> {
-        let answer = |turns: &mut Vec<Turn>| {
+        let mut answer = |turns: &mut Vec<Turn>| {
             let started = Instant::now();
             let texts: Vec<String> = turns.iter().flat_map(|turn| turn.texts.clone()).collect();
             let (predictions, cut) = predict(&texts)?;

@@ -1,12 +1,10 @@
 //! The worker's device, and the arithmetic that a task gets on it.
 
-use std::time::Instant;
-
 use cctop_common::InputError;
 use cctop_common::device::{DeviceChoice, DeviceReport};
 use cctop_common::model::Architecture;
 use cctop_common::options::Precision;
-use tch::{Cuda, Device, Kind, Tensor};
+use tch::{Cuda, Device, Kind};
 
 use crate::bridge::cuda;
 
@@ -99,7 +97,7 @@ impl Hardware {
     }
 
     pub fn report(&self, with_speed: bool) -> DeviceReport {
-        let flops = |precision| product_flops(self.arithmetic(precision).product);
+        let flops = |precision| self.arithmetic(precision).product_flops();
         DeviceReport {
             name: self.name.clone(),
             gpus: self.gpus(),
@@ -151,18 +149,6 @@ impl Arithmetic {
             Precision::Bfloat16
         }
     }
-}
-
-/// The best of a few products that are just large enough to reach full speed.
-fn product_flops(kind: Kind) -> f64 {
-    const SIDE: i64 = 896;
-    let matrix = Tensor::ones([SIDE, SIDE], (kind, Device::Cpu));
-    let once = |_| {
-        let start = Instant::now();
-        drop(matrix.mm(&matrix));
-        (2 * SIDE.pow(3)) as f64 / start.elapsed().as_secs_f64()
-    };
-    (0..4).map(once).fold(0.0, f64::max)
 }
 
 /// glibc returns large blocks to the kernel, and every step would fault its activations in anew.

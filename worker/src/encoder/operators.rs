@@ -1,5 +1,7 @@
 //! What a layer is made of, forward and backward: by libtorch's operators, or by our own CPU kernels.
 
+use std::time::Instant;
+
 use tch::{Kind, Tensor};
 
 use super::cpu::products::Products;
@@ -67,6 +69,20 @@ impl Arithmetic {
             sums.weight += gradient.tr().mm(input);
         }
         gradient.mm(&layer.weight)
+    }
+
+    /// The best of a few products that are just large enough to reach a CPU's full speed.
+    pub fn product_flops(self) -> f64 {
+        const SIDE: i64 = 576;
+        let ones = |shape: &[i64]| Tensor::ones(shape, (self.product, self.device));
+        let (weight, bias) = (ones(&[SIDE, SIDE]), ones(&[SIDE]));
+        let layer = Affine { weight, bias };
+        let once = |_| {
+            let start = Instant::now();
+            drop(self.linear(&layer, &layer.weight));
+            (2 * SIDE.pow(3)) as f64 / start.elapsed().as_secs_f64()
+        };
+        (0..4).map(once).fold(0.0, f64::max)
     }
 
     /// LayerNorm of `branch + stream`.

@@ -4,6 +4,7 @@ use std::time::Instant;
 
 use anyhow::Result;
 use cctop_common::options::Precision;
+use cctop_common::schedule::Schedule;
 use cctop_common::task::{Benchmark, Output, SPEED, Speed};
 use rand::prelude::*;
 use rand::rngs::ChaCha8Rng;
@@ -35,8 +36,13 @@ impl Workshop {
         let course = Course {
             tokens,
             examples: (0..steps * schedule.batch as u64).map(pair).collect(),
+            // So that a step's work does not depend on how many steps are timed.
+            in_trails: false,
             loss: Loss::Shape,
-            schedule: schedule.clone(),
+            schedule: Schedule {
+                least_gain: None,
+                ..schedule.clone()
+            },
             steps,
             seed: 0,
             token_budget: schedule

@@ -44,6 +44,8 @@ impl Workshop {
         let course = Course {
             tokens: self.tokens(&tokenizer, &training.shards)?,
             examples,
+            // The paper's batches are plain draws.
+            in_trails: training.objective == Objective::Shape,
             loss,
             schedule: schedule.clone(),
             steps,

@@ -80,6 +80,8 @@ impl Group for Alone {
 pub struct Course {
     pub tokens: Tokens,
     pub examples: Vec<Example>,
+    /// Whether examples that share a text go in one batch.
+    pub in_trails: bool,
     pub loss: Loss,
     pub schedule: Schedule,
     pub steps: u64,
@@ -124,8 +126,6 @@ impl Trainer {
         let used_rows = checkpoint.tensors[WORDS].index_select(0, &used_words);
         let all_words = std::mem::replace(&mut checkpoint.tensors[WORDS], used_rows);
 
-        // The paper's batches are plain draws.
-        let in_trails = matches!(course.loss, Loss::Shape);
         let head = course.loss.trained_tensors();
         let parameters = Parameters::new(&checkpoint.tensors, head, arithmetic);
         let (weights, head_weights) = parameters.weights();
@@ -135,7 +135,7 @@ impl Trainer {
         }
         let (gradient_sums, head_gradient_sums) = parameters.gradient_sums();
         Self {
-            batches: Batches::new(course.schedule.batch, course.seed, in_trails),
+            batches: Batches::new(course.schedule.batch, course.seed, course.in_trails),
             pace: Pace::new(course.steps),
             bert: Bert::new(
                 encoder,

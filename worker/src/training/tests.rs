@@ -43,6 +43,7 @@ fn trainer_with(token_budget: usize, arithmetic: Arithmetic) -> Trainer {
     let course = Course {
         tokens,
         examples: (0..41).map(pair).collect(),
+        in_trails: true,
         loss: Loss::Shape,
         schedule: Schedule {
             batch: 8,

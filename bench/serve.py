@@ -3,6 +3,7 @@
     python bench/serve.py MODEL TEXTS [--seconds 20] [--requests 100000]
 
 `predict`'s rate leaves out its start: it is the extra texts of a long run over the extra time, from empty caches.
+Every text ends in the number of its round, so that none is answered from memory.
 """
 
 import argparse
@@ -22,21 +23,24 @@ from runner import BINARY, cctop, read_rows, write_rows
 
 CLIENTS = 32
 SHARD_TEXTS = 1024
-# Makes wrk send the lines of a file in turn, as bodies.
+# Makes wrk send the lines of a file in turn, as bodies, with each round's number in place of ROUND.
 SCRIPT = """
-local requests, sent = {}, 0
+local bodies, sent, first_round = {}, 0, 0
 function init(args)
-  for body in io.lines(args[1]) do requests[#requests + 1] = wrk.format("POST", "/predict", nil, body) end
+  for body in io.lines(args[1]) do bodies[#bodies + 1] = body end
+  first_round = tonumber(args[2])
 end
 function request()
+  local body = bodies[sent % #bodies + 1]:gsub("ROUND", first_round + math.floor(sent / #bodies))
   sent = sent + 1
-  return requests[sent % #requests + 1]
+  return wrk.format("POST", "/predict", nil, body)
 end
 """
 
 
 def predict_seconds(model: Path, texts: list[str], work: Path) -> float:
-    file = write_rows(work / "texts.csv", [{"id": str(number), "text": text} for number, text in enumerate(texts)])
+    rows = [{"id": str(number), "text": text.replace("ROUND", "0")} for number, text in enumerate(texts)]
+    file = write_rows(work / "texts.csv", rows)
     os.environ["CCTOP_CACHE"] = tempfile.mkdtemp(dir=work)
     started = time.perf_counter()
     cctop("predict", model, file, "--text-column", "text", "--id-column", "id")
@@ -46,6 +50,7 @@ def predict_seconds(model: Path, texts: list[str], work: Path) -> float:
 class Server:
     def __init__(self, pid: int, url: str, work: Path) -> None:
         self.pid, self.url, self.work = pid, url, work
+        self.round = 0
 
     def metric(self, name: str) -> float:
         with urllib.request.build_opener(urllib.request.ProxyHandler({})).open(f"{self.url}/metrics") as reply:
@@ -62,7 +67,9 @@ class Server:
         starts = range(0, len(texts) - size + 1, size)
         bodies.write_text("".join(json.dumps({"texts": texts[start : start + size]}) + "\n" for start in starts))
         flags = ["-t1", f"-c{clients}", f"-d{seconds}s", "--timeout=60s", "--latency", f"-s{script}"]
-        report = subprocess.check_output(["wrk", *flags, self.url, "--", str(bodies)], text=True)
+        report = subprocess.check_output(["wrk", *flags, self.url, "--", str(bodies), str(self.round)], text=True)
+        answered = int(re.findall(r"(\d+) requests in", report)[0])
+        self.round += (answered + clients + 1) // len(starts) + 1
         if "Non-2xx" in report or "Socket errors" in report:
             raise SystemExit(report)
         return report
@@ -107,7 +114,9 @@ def main() -> None:
     parser.add_argument("--requests", type=int, default=100_000, help="to watch memory over; 0 skips that")
     args = parser.parse_args()
     # Shuffled, so that the part which a timed load gets through is like the whole.
-    texts = sorted((row["text"] for row in read_rows(args.texts)), key=lambda text: zlib.crc32(text.encode()))
+    texts = sorted(
+        ({row["text"] + " ROUND" for row in read_rows(args.texts)}), key=lambda text: zlib.crc32(text.encode())
+    )
     with tempfile.TemporaryDirectory() as folder:
         work = Path(folder)
         if args.seconds:

@@ -2,6 +2,7 @@
 
 import json
 import os
+import random
 import re
 import shutil
 import signal
@@ -66,6 +67,11 @@ class Server(Process):
         client = socket.create_connection(("127.0.0.1", self.port), timeout=60)
         client.sendall(data)
         return client
+
+
+def hard_work(count: int) -> list[str]:
+    """Texts that are long, and all different."""
+    return [" ".join(random.Random(seed).sample(TEXTS, 15)) for seed in range(count)]
 
 
 def head(length: int) -> bytes:
@@ -194,7 +200,7 @@ def test_bodies_that_never_end_hold_bounded_memory(server: Server) -> None:
 
 def test_overload_is_shed_and_passes(serve: Callable[..., Server], model: Path) -> None:
     server = serve(model, "--queue", 100)
-    with server.send_bytes(request([LONG[:700]] * MOST_TEXTS)):
+    with server.send_bytes(request(hard_work(MOST_TEXTS))):
         wait_for(lambda: server.metric("queued_texts") == 100)
         reply, _ = server.call("/predict", {"texts": TEXTS[:1]})
         assert (reply.status, reply.headers["Retry-After"], server.status("/healthz")) == (429, "1", 200)
@@ -219,7 +225,7 @@ def test_sigterm_finishes_the_open_requests(serve: Callable[..., Server], model:
     server, late = serve(model), request(TEXTS[:2])
     with server.send_bytes(request(TEXTS[:1])), ThreadPoolExecutor() as pool:
         uploading = server.send_bytes(late[:-5])
-        computing = pool.submit(server.predict, [LONG[:700]] * 1000)
+        computing = pool.submit(server.predict, hard_work(1000))
         wait_for(lambda: server.metric("queued_texts") > 1 or computing.done())
         server.send(signal.SIGTERM)
 

@@ -107,7 +107,7 @@ pub fn run(mut args: Args) -> Result<()> {
     match findings.len() {
         0 => eprintln!("Nothing new among the {unseen} texts that the model does not hold."),
         count => eprintln!(
-            "{count} groups fit no topic. Ask about them with: cctop ask TEXTS --model {} --pairs PAIRS",
+            "Groups that fit no topic: {count}. Ask about them with: cctop ask TEXTS --model {} --pairs PAIRS",
             args.model.display()
         ),
     }

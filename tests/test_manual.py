@@ -1,0 +1,100 @@
+"""The manual against the program: the tutorial's commands, the reference, completions and links."""
+
+import json
+import os
+import re
+import shutil
+import signal
+import subprocess
+import urllib.request
+from contextlib import ExitStack
+from functools import partial
+from pathlib import Path
+from typing import IO
+
+import pytest
+from support import BINARY, ROOT, Cctop, wait_for
+
+TUTORIAL = ROOT / "docs/tutorial.md"
+PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+
+
+def commands_of(page: Path) -> list[str]:
+    blocks = re.findall(r"^```sh\n(.*?)^```", page.read_text(), re.MULTILINE | re.DOTALL)
+    return [line for block in blocks for line in block.splitlines()]
+
+
+def has_question(link: str) -> bool:
+    body = json.dumps({"seat": "reader", "by": "reader"}).encode()
+    request = urllib.request.Request(f"{link}api/turn", body, {"Content-Type": "application/json"})
+    with urllib.request.build_opener(urllib.request.ProxyHandler({})).open(request) as reply:
+        return bool(json.load(reply)["question"])
+
+
+def test_the_tutorial_works_as_it_is_written(cctop: Cctop) -> None:
+    shutil.copytree(ROOT / "demo/helpdesk", ".", dirs_exist_ok=True)
+    environment = cctop.environment | {"PATH": f"{Path(BINARY).parent}{os.pathsep}{os.environ['PATH']}"}
+    budgets, printed = iter(re.findall(r"`(--budget \d+)`", TUTORIAL.read_text())), {}
+    with ExitStack() as running:
+
+        def start(command: str) -> tuple[subprocess.Popen[str], IO[str]]:
+            shell = ["bash", "-c", f"exec {command}"]
+            process = running.enter_context(subprocess.Popen(shell, env=environment, stdout=subprocess.PIPE, text=True))
+            running.callback(process.terminate)
+            assert process.stdout
+            return process, process.stdout
+
+        for command in commands_of(TUTORIAL):
+            process, stdout = start(command)
+            if command.startswith("cctop serve"):
+                assert stdout.readline(), command
+                continue
+            if command.startswith("cctop ask"):
+                wait_for(partial(has_question, stdout.readline().strip()))
+                process.send_signal(signal.SIGINT)
+                process.wait()
+                # The page's questions depend on timing, so the answers come by the tutorial's short cut.
+                process, stdout = start(f"{command} --simulate Truth {'' if '--audit' in command else next(budgets)}")
+            printed[command] = stdout.read()
+            assert process.wait() == 0, command
+
+    def output(words: str) -> str:
+        (text,) = (text for command, text in printed.items() if command.startswith(words))
+        return text
+
+    def names(model: str) -> dict[int, str]:
+        return {topic["id"]: topic["name"] for topic in cctop.json("topics", "list", model)["topics"]}
+
+    assert "precision" in output("cctop eval").lower()
+    assert json.loads(output("curl"))["predictions"][0]["topic_name"] == "Delivery"
+    assert re.search("password|account|sign|log", output("cctop discover model "))
+    first, second, third = map(names, ["model", "model-14", "model-15"])
+    assert {"Billing", "Delivery"} <= {name for _, name in first.items() & second.items()}
+    assert max(second) > max(first) and second == third
+    assert re.search(r",Delivery,.*Mi paquete", output("cctop predict model-15"))
+    assert "Delivery" in Path("report.html").read_text() and "Delivery" in Path("counts.csv").read_text()
+
+
+def test_the_reference_is_current_and_explains_everything(cctop: Cctop) -> None:
+    generated = cctop("reference").stdout
+    assert generated == (ROOT / "docs/reference.md").read_text(), "run `make reference`"
+    assert not re.findall(r"^\| `.*` \| +[|\[].*", generated, re.MULTILINE), "these need a doc comment"
+
+
+def test_bash_completes_commands_flags_and_values(cctop: Cctop) -> None:
+    Path("completions").write_text(cctop("completions", "bash").stdout)
+    script = """source ./completions; COMP_WORDS=("$@"); COMP_CWORD=$(($# - 1))
+                _cctop cctop "${@: -1}" "${@: -2:1}"; echo "${COMPREPLY[@]}" """
+    for typed, offered in {"pre": "predict", "serve --li": "--listen", "train --recipe k": "kmeans"}.items():
+        command = ["bash", "-c", script, "bash", "cctop", *typed.split()]
+        assert subprocess.check_output(command, text=True).strip() == offered
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_links_lead_somewhere(page: Path) -> None:
+    for path, anchor in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", page.read_text()):
+        target = page.parent / path if path else page
+        assert target.exists(), path
+        if anchor:
+            headings = re.findall(r"^#+ (.*)", target.read_text(), re.MULTILINE)
+            assert anchor in [re.sub(r"[^\w -]", "", text).lower().replace(" ", "-") for text in headings], anchor

@@ -15,6 +15,9 @@ use cctop_common::location;
 /// A shard of very long texts ends early.
 const SHARD_BYTES: usize = 8 << 20;
 
+/// Later shards are larger, since a GPU would spend longer on a shard's writes than on its texts.
+const SMALL_SHARDS: usize = 64;
+
 pub struct Parcel {
     /// What `cctop jobs fetch` will need to write the result, if that is more than its files.
     pub delivery_json: String,
@@ -111,7 +114,13 @@ impl<'a> Sharder<'a> {
     pub fn push(&mut self, text: String) -> Result<()> {
         self.bytes += text.len();
         self.texts.push(text);
-        if self.texts.len() == SHARD_TEXTS || self.bytes >= SHARD_BYTES {
+        let full = SHARD_TEXTS
+            * if self.shards.len() < SMALL_SHARDS {
+                1
+            } else {
+                4
+            };
+        if self.texts.len() == full || self.bytes >= SHARD_BYTES {
             self.close_shard()?;
         }
         Ok(())

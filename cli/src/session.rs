@@ -13,6 +13,7 @@ use cctop_common::task::Output;
 use cctop_common::{Digest, InputError};
 use cctop_proto::job_status::State;
 use cctop_proto::{Address, BlobId, Client, Failure, JobId, JobSpec, Nothing, Texts, WorkerReport};
+use futures::{StreamExt, TryStreamExt, stream};
 use tonic::{Code, Response, Status};
 
 use crate::hardware::Hardware;
@@ -24,6 +25,9 @@ use crate::progress::Progress;
 
 /// How long a job may be quiet before we look after its workers, and how soon a failed call is repeated.
 const PATIENCE: Duration = Duration::from_millis(500);
+
+/// Each waits for the store to make it durable.
+const UPLOADS_AT_ONCE: usize = 8;
 
 /// Ends a command, with success, as soon as its job is in the cluster's hands.
 #[derive(Debug, thiserror::Error)]
@@ -189,9 +193,16 @@ impl Session {
         &self,
         call: impl AsyncFn(&mut Client) -> Result<Response<T>, Status>,
     ) -> Result<T> {
+        RUNTIME.block_on(self.persist(call))
+    }
+
+    async fn persist<T>(
+        &self,
+        call: impl AsyncFn(&mut Client) -> Result<Response<T>, Status>,
+    ) -> Result<T> {
         let mut has_said = false;
         loop {
-            match RUNTIME.block_on(call(&mut self.client.clone())) {
+            match call(&mut self.client.clone()).await {
                 Ok(reply) => return Ok(reply.into_inner()),
                 Err(status)
                     if matches!(
@@ -205,7 +216,7 @@ impl Session {
                             excerpt(status.message(), 600)
                         );
                     }
-                    std::thread::sleep(PATIENCE);
+                    tokio::time::sleep(PATIENCE).await;
                 }
                 Err(status) => return Err(refused(status)),
             }
@@ -213,24 +224,25 @@ impl Session {
     }
 
     fn upload(&self, inputs: &Parcel) -> Result<()> {
-        for (digest, read) in inputs.blobs() {
-            if !self
-                .call(async |client| client.has_blob(blob_id(digest)).await)?
-                .present
-            {
+        let blobs = stream::iter(inputs.blobs()).map(Ok);
+        RUNTIME.block_on(
+            blobs.try_for_each_concurrent(UPLOADS_AT_ONCE, async |(digest, read)| {
+                let has = self.persist(async |client| client.has_blob(blob_id(digest)).await);
+                if has.await?.present {
+                    return Ok(());
+                }
                 let blob = bytes::Bytes::from(read()?);
-                let stored = self.call(async |client| {
-                    client
-                        .put_blob(tokio_stream::iter(cctop_proto::chunks(blob.clone())))
-                        .await
-                })?;
+                let stored = self.persist(async |client| {
+                    let chunks = cctop_proto::chunks(blob.clone());
+                    client.put_blob(tokio_stream::iter(chunks)).await
+                });
                 ensure!(
-                    stored == blob_id(digest),
+                    stored.await? == blob_id(digest),
                     "an input changed while it was being read"
                 );
-            }
-        }
-        Ok(())
+                Ok(())
+            }),
+        )
     }
 }
 

@@ -14,7 +14,7 @@ use crate::encoder::{Checkpoint, Dense, Embedder, Tokenizer, Tokens};
 use crate::head::Head;
 
 /// Bounds the predictions that are remembered, to a few megabytes.
-const MOST_KNOWN: usize = 100_000;
+const MOST_KNOWN: usize = 50_000;
 
 /// Reads a blob, from the store or from a model's folder.
 pub type Blobs<'a> = &'a dyn Fn(Digest) -> Result<Bytes>;

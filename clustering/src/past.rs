@@ -27,6 +27,8 @@ pub struct Past {
     pub(crate) novel: Vec<bool>,
     /// This many answers, the first, were known to the model.
     pub(crate) old_answers: usize,
+    /// Whether the model's topics bear on the grouping.
+    pub is_evidence: bool,
 }
 
 /// What the past says about one piece.
@@ -50,6 +52,7 @@ impl Past {
             groups,
             novel,
             old_answers,
+            is_evidence: true,
         }
     }
 
@@ -71,7 +74,7 @@ impl Past {
 
     pub(crate) fn pedigrees(&self, piece_of_row: &[usize], pieces: usize) -> Vec<Pedigree> {
         let topic = |row: usize| match self.rows[row] {
-            Acquaintance::Known(topic) => topic,
+            Acquaintance::Known(topic) => topic.filter(|_| self.is_evidence),
             Acquaintance::New => None,
         };
         let placed = (0..self.rows.len()).filter_map(topic).count();

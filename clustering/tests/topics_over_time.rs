@@ -43,6 +43,7 @@ fn update(corpus: &Corpus, answers: &[Answer]) -> Succession {
         topic_of_row: &Vec::from_iter(corpus.topics.iter().map(verdict)),
         known: &Vec::from_iter(known.map(|row| row != Acquaintance::New)),
         old_answers: 0,
+        first_map: None,
     };
     let evidence = Evidence {
         answers,
@@ -171,4 +172,45 @@ fn a_pin_wins_its_text_and_few_others_however_tight_the_topics() {
         let moved = before.iter().zip(&after).filter(|(a, b)| a != b).count();
         assert!(moved <= 15, "{moved} moved at noise {noise}");
     }
+}
+
+#[test]
+fn a_first_map_gives_way_to_answers_and_a_label_keeps_its_topic() {
+    let mut corpus = Corpus::new(&[80, 120, 120, 120, 120, 120], OLD_TOPICS, 0.6, 0);
+    // The map lumps topics 0, 1 and 2 under the label of the smallest, and cuts topic 3 in two.
+    let guess = |(row, &topic): (usize, &usize)| [0, 0, 0, 1 + row % 2, 3, 4][topic];
+    let guesses = Vec::from_iter(corpus.topics.iter().enumerate().map(guess));
+    let mut labels = vec![None; guesses.len()];
+    (rows_of(&corpus, 0).iter().take(4)).for_each(|&row| labels[row] = Some(0));
+    let mut chooser = Chooser::new(corpus.vectors.clone(), &[], 0);
+    let mut answers = Vec::new();
+    for _ in 0..100 {
+        answers.push(corpus.answer(chooser.next(1)[0], 0.0));
+        chooser.record(answers[answers.len() - 1]);
+    }
+    let after = |answers| {
+        let before = Before {
+            topics: 5,
+            topic_of_row: &guesses,
+            known: &vec![true; guesses.len()],
+            old_answers: 0,
+            first_map: Some(&labels),
+        };
+        let evidence = Evidence {
+            answers,
+            labels: &[],
+        };
+        succeed(corpus.vectors.view(), &evidence, &before, 0)
+    };
+    let next = after(&answers);
+    assert!(corpus.accuracy(&next.of_text) > 0.99);
+    assert_eq!(
+        (&next.successor[..], &next.split_from[..]),
+        (&[0, 1, 1, 3, 4][..], &[Some(0); 2][..])
+    );
+    assert_eq!(
+        [0, 4, 5].map(|topic| next.of_text[rows_of(&corpus, topic)[10]]),
+        [0, 3, 4]
+    );
+    assert!(after(&answers[..2]).split_from.is_empty());
 }

@@ -55,6 +55,9 @@ pub struct Sequel {
     /// The topic that each of the lesson's labels stands for, unless it is a name to look up or to add.
     pub topic_of_label: Vec<Option<u32>>,
     pub forgotten: BTreeSet<Digest>,
+    /// If the parent is a first map: the rows that were labelled for it, with their labels.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub first_map: Option<Vec<(usize, String)>>,
 }
 
 /// What an update's grouping adds to its findings.

@@ -169,6 +169,12 @@ impl Heritage {
             .collect()
     }
 
+    /// Whether the topics are the encoder's guess: nothing was answered, and little was labelled.
+    pub fn is_first_map(&self) -> bool {
+        let labelled = self.labels.len() + self.corrections.len();
+        self.answers.iter().all(|pair| pair.test) && 5 * labelled < self.sample.len()
+    }
+
     /// What the model knows of each of the `texts`.
     pub fn acquaintance(&self, texts: &[usize]) -> Vec<Acquaintance> {
         let known = self.known();
@@ -242,6 +248,11 @@ impl Heritage {
                 .collect(),
             topic_of_label: Vec::new(),
             forgotten: corpus.forgotten.clone(),
+            first_map: self.is_first_map().then(|| {
+                let label_of: HashMap<_, _> = self.labels.iter().cloned().collect();
+                let labelled = |(row, text)| Some((row, label_of.get(text)?.clone()));
+                texts().enumerate().filter_map(labelled).collect()
+            }),
         };
         self.teach_corrections(&material.texts, &mut material.lesson, &mut sequel);
         material.lesson.sequel = Some(sequel);

@@ -1,5 +1,6 @@
 //! The next topics of a model. The texts are grouped afresh, and the result is taken only where new
-//! evidence backs it: everywhere else a text keeps the model's topic.
+//! evidence backs it: everywhere else a text keeps the model's topic. A first map is only a guess, so
+//! it gives way to the answers and keeps just its ids.
 
 mod overruled;
 
@@ -22,6 +23,8 @@ const SPLIT_LEAD: i32 = 2;
 const KNOWN_SHARE: f32 = 0.4;
 /// A new label on this share of an old topic's texts is another word for that topic.
 const SYNONYM_SHARE: f32 = 0.33;
+/// A first map gives way once there are this many answers for each of its topics.
+const OUTWEIGHING_ANSWERS: usize = 2;
 
 /// The model that is being updated. Its topics are numbered so that in a merger the lower lives on.
 pub struct Before<'a> {
@@ -32,6 +35,8 @@ pub struct Before<'a> {
     pub known: &'a [bool],
     /// This many answers, the first, are its own.
     pub old_answers: usize,
+    /// If it is a first map, made without answers: the topic that each row was labelled with.
+    pub first_map: Option<&'a [Option<usize>]>,
 }
 
 /// Topics keep their numbers from [`Before`], and new ones follow.
@@ -69,12 +74,25 @@ pub fn succeed(
     let review = overruled::review(old, new, |row| {
         (!past.novel[row]).then_some(before.topic_of_row[row])
     });
+    let outweighed =
+        (before.first_map).filter(|_| new.len() >= OUTWEIGHING_ANSWERS * before.topics);
+    past.is_evidence = outweighed.is_none();
     for (row, topic) in past.rows.iter_mut().zip(before.topic_of_row) {
         if *row != Acquaintance::New && review.reopened.contains(topic) {
             *row = Acquaintance::Known(None);
         }
     }
-    let anchors = past.anchors(vectors, evidence);
+    // A first map's labels help to group, but may be wrong and so do not hold.
+    let old_label = |row: usize| outweighed.and_then(|labels| labels[row]);
+    let labels = (0..before.known.len()).map(|row| evidence.label(row).or(old_label(row)));
+    let labels = &Vec::from_iter(labels);
+    let anchors = past.anchors(
+        vectors,
+        &Evidence {
+            labels,
+            ..*evidence
+        },
+    );
     let chosen = Evidence {
         answers: old,
         labels: &[],
@@ -92,8 +110,14 @@ pub fn succeed(
         num_topics: None,
         seed,
     };
-    let fresh = group_around(vectors, &evidence, &anchors, Some(past.clone()), &options);
-    Comparison::new(before, &past, &fresh, &evidence, new).reconcile()
+    let fresh = group_around(
+        vectors,
+        &Evidence { labels, ..evidence },
+        &anchors,
+        Some(past.clone()),
+        &options,
+    );
+    Comparison::new(before, &past, &fresh, &evidence, new, outweighed.is_some()).reconcile()
 }
 
 /// The model's topics beside the fresh groups.
@@ -107,6 +131,8 @@ struct Comparison<'a> {
     home: Vec<Option<usize>>,
     /// Whether a new answer or a label is about each row.
     judged: Vec<bool>,
+    /// Whether the groups stand without further evidence.
+    gives_way: bool,
 }
 
 /// "Same" less "different", between each two sets of rows.
@@ -129,12 +155,16 @@ impl<'a> Comparison<'a> {
         fresh: &'a Grouping,
         evidence: &'a Evidence,
         new_answers: &'a [Answer],
+        gives_way: bool,
     ) -> Self {
         let home = group_members(before.topic_of_row, before.topics)
             .into_iter()
-            .map(|rows| {
+            .enumerate()
+            .map(|(topic, rows)| {
+                let named = (fresh.label_of_topic.iter())
+                    .position(|&label| gives_way && label == Some(topic));
                 let known = rows.into_iter().filter(|&row| before.known[row]);
-                commonest(known.map(|row| fresh.of_text[row]))
+                named.or_else(|| commonest(known.map(|row| fresh.of_text[row])))
             })
             .collect();
         let mut judged: Vec<bool> = (0..before.known.len())
@@ -151,6 +181,7 @@ impl<'a> Comparison<'a> {
             new_answers,
             home,
             judged,
+            gives_way,
         }
     }
 
@@ -185,6 +216,15 @@ impl<'a> Comparison<'a> {
     /// Two topics merge if they share a group and new answers join them.
     fn mergers(&self) -> Vec<usize> {
         let before = self.before;
+        if self.gives_way {
+            let first_there = |topic: usize| {
+                let home = self.home[topic].map(Some);
+                self.home.iter().position(|&other| Some(other) == home)
+            };
+            return (0..before.topics)
+                .map(|topic| first_there(topic).unwrap_or(topic))
+                .collect();
+        }
         let at_home = |row: usize| {
             let topic = before.topic_of_row[row];
             (self.home[topic] == Some(self.fresh.of_text[row]) && !self.past.novel[row])
@@ -225,7 +265,10 @@ impl<'a> Comparison<'a> {
                 .iter()
                 .filter(|&&row| label.is_some() && self.evidence.label(row) == label)
                 .count();
-            let resident = commonest(verdicts().filter(|&topic| self.home[topic] == Some(group)));
+            let resident = match self.gives_way {
+                true => self.home.iter().position(|&home| home == Some(group)),
+                false => commonest(verdicts().filter(|&topic| self.home[topic] == Some(group))),
+            };
             if let Some(topic) = resident.map(|topic| next.successor[topic]) {
                 topic_of_group[group] = Some(topic);
                 if let Some(label) = label.filter(|&label| label >= before.topics)
@@ -252,7 +295,7 @@ impl<'a> Comparison<'a> {
                 Some(label) if label >= before.topics || !is_known || labelled > 1 => {
                     Some(self.topic_of_label(label, is_known.then_some(parent), next))
                 }
-                _ if is_parted && rows.len() >= LEAST_TEXTS => {
+                _ if (is_parted || self.gives_way) && rows.len() >= LEAST_TEXTS => {
                     self.add_topic(is_known.then_some(parent), next)
                 }
                 _ => None,
@@ -307,12 +350,12 @@ impl<'a> Comparison<'a> {
             };
             let proposed = match self.home[was] == Some(group) {
                 true => Some(stays),
-                false => topic_of_group[group].filter(moves),
+                false => topic_of_group[group].filter(|topic| self.gives_way || moves(topic)),
             };
             let weight = proposed.map_or(0.0, |_| fresh.weight[row]);
             let topic = proposed.unwrap_or(stays);
             // The doubtful known texts are taught too: they hold the old boundaries in place.
-            let least = f32::from(before.known[row] && topic == stays);
+            let least = f32::from(before.known[row] && topic == stays && !self.gives_way);
             (topic, weight.max(least))
         };
         (next.of_text, next.weight) = rows.map(place).unzip();

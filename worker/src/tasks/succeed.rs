@@ -59,11 +59,21 @@ impl Workshop {
             answers: &answers(lesson),
             labels: &labels,
         };
+        let first_map = sequel.first_map.as_ref().map(|labelled| {
+            let mut topics = vec![None; labels.len()];
+            for (row, label) in labelled {
+                if let Some(topic) = topics.get_mut(*row) {
+                    *topic = named(&model, label).and_then(number);
+                }
+            }
+            topics
+        });
         let before = Before {
             topics: old,
             topic_of_row: &topic_of_row.context("a verdict is no topic of the model's")?,
             known: &sequel.known,
             old_answers: sequel.old_answers,
+            first_map: first_map.as_deref(),
         };
         let next = succeed(vectors, &evidence, &before, seed);
 
@@ -120,11 +130,14 @@ pub(super) fn labelled_topics<'a>(
     lesson: &'a Lesson,
     sequel: &'a Sequel,
 ) -> impl Iterator<Item = Option<u32>> + 'a {
-    (lesson.label_names.iter().zip(&sequel.topic_of_label)).map(|(label, &topic)| {
-        let label = label.to_lowercase();
-        let named = || model.names().find(|(name, _)| name.to_lowercase() == label);
-        model.resolve(topic.or_else(|| Some(named()?.1))?)
-    })
+    (lesson.label_names.iter().zip(&sequel.topic_of_label))
+        .map(|(label, &topic)| model.resolve(topic.or_else(|| named(model, label))?))
+}
+
+fn named(model: &Model, label: &str) -> Option<u32> {
+    let label = label.to_lowercase();
+    let found = model.names().find(|(name, _)| name.to_lowercase() == label);
+    found.map(|(_, id)| id)
 }
 
 /// The ids, with those first that should outlive a merger: the ones that a person named, then the largest.

@@ -260,7 +260,9 @@ impl<'a> Interview<'a> {
         if let Some(heritage) = &self.heritage {
             let given = self.answers_in(&rows).filter(|(_, pair)| pair.is_none());
             let known = heritage.acquaintance(&rows.texts);
-            rows.past = Some(Past::new(vectors.view(), known, given.count()));
+            let mut past = Past::new(vectors.view(), known, given.count());
+            past.is_evidence = !heritage.is_first_map();
+            rows.past = Some(past);
         }
         let mut tunings =
             std::iter::successors(Some(FIRST_TUNING), |count| count.checked_add(count / 2));

@@ -168,6 +168,26 @@ fn prefetch<T>(values: *const [T]) {
     }
 }
 
+#[cfg(target_arch = "x86_64")]
+#[derive(Clone, Copy, PartialEq, PartialOrd)]
+enum Instructions {
+    Basic,
+    Avx2,
+    Avx512,
+}
+
+/// The best that the CPU has, unless libtorch's own variable asks for less.
+#[cfg(target_arch = "x86_64")]
+static INSTRUCTIONS: std::sync::LazyLock<Instructions> = std::sync::LazyLock::new(|| {
+    let has_avx2 = is_x86_feature_detected!("avx2") && is_x86_feature_detected!("fma");
+    let has_avx512 = is_x86_feature_detected!("avx512bw") && is_x86_feature_detected!("avx512vl");
+    match &*std::env::var("ATEN_CPU_CAPABILITY").unwrap_or_default() {
+        limit if limit == "default" || !has_avx2 => Instructions::Basic,
+        limit if limit == "avx2" || !has_avx512 => Instructions::Avx2,
+        _ => Instructions::Avx512,
+    }
+});
+
 /// Whether the CPU has 32 registers of 16 numbers.
 #[derive(Clone, Copy, PartialEq)]
 enum Registers {
@@ -204,10 +224,10 @@ fn each_piece<S: Default>(pieces: usize, body: impl Fn(usize, &mut S, Registers)
                 drain(queue, Registers::Few);
             }
             // SAFETY: each runs only on a CPU that has its instructions.
-            if is_x86_feature_detected!("avx512bw") && is_x86_feature_detected!("avx512vl") {
-                return unsafe { with_avx512(queue) };
-            } else if is_x86_feature_detected!("avx2") && is_x86_feature_detected!("fma") {
-                return unsafe { with_avx2(queue) };
+            match *INSTRUCTIONS {
+                Instructions::Avx512 => return unsafe { with_avx512(queue) },
+                Instructions::Avx2 => return unsafe { with_avx2(queue) },
+                Instructions::Basic => {}
             }
         }
         drain(queue, Registers::Few);

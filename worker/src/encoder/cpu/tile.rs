@@ -28,27 +28,19 @@ pub type Multiply = unsafe fn(rows: [*const f32; HEIGHT], step: usize, panel: &[
 #[cfg(target_arch = "x86_64")]
 pub fn for_this_cpu(kind: Kind) -> impl Iterator<Item = Multiply> {
     use std::sync::LazyLock;
+
+    use super::{INSTRUCTIONS, Instructions};
     // libtorch reaches Intel's matrix unit, which is faster than any vectors.
     static HAS_AMX: LazyLock<bool> = LazyLock::new(|| {
         is_x86_feature_detected!("avx512bf16")
             && std::arch::x86_64::__cpuid_count(7, 0).edx >> 22 & 1 == 1
     });
+    let has_avx512 = *INSTRUCTIONS == Instructions::Avx512;
+    let has_pairs = has_avx512 && is_x86_feature_detected!("avx512bf16") && !*HAS_AMX;
     let all: [(Kind, bool, Multiply); 3] = [
-        (
-            Kind::BFloat16,
-            is_x86_feature_detected!("avx512bf16") && !*HAS_AMX,
-            x86::avx512_bfloat16,
-        ),
-        (
-            Kind::Float,
-            is_x86_feature_detected!("avx512f"),
-            x86::avx512,
-        ),
-        (
-            Kind::Float,
-            is_x86_feature_detected!("avx2") && is_x86_feature_detected!("fma"),
-            x86::avx2,
-        ),
+        (Kind::BFloat16, has_pairs, x86::avx512_bfloat16),
+        (Kind::Float, has_avx512, x86::avx512),
+        (Kind::Float, *INSTRUCTIONS >= Instructions::Avx2, x86::avx2),
     ];
     all.into_iter()
         .filter_map(move |(own, runs, multiply)| (own == kind && runs).then_some(multiply))

@@ -1,26 +1,14 @@
-//! Numbers for names, in order of first appearance. Neither letter case nor the way that
-//! Unicode spells a letter makes another name.
+//! What people are told of their labels.
 
-use std::collections::HashMap;
+use cctop_common::error::{excerpt, warn_once};
+pub use cctop_common::names::{Names, plain};
 
-use unicode_normalization::UnicodeNormalization;
-
-#[derive(Default)]
-pub struct Names {
-    pub names: Vec<String>,
-    numbers: HashMap<String, usize>,
-}
-
-/// Equal for two spellings of one name.
-pub fn plain(name: &str) -> String {
-    name.nfkc().flat_map(char::to_lowercase).collect()
-}
-
-impl Names {
-    pub fn number(&mut self, name: &str) -> usize {
-        *self.numbers.entry(plain(name)).or_insert_with(|| {
-            self.names.push(name.into());
-            self.names.len() - 1
-        })
+pub fn warn_of_tags(labels: &Names) {
+    if let Some(first) = labels.lists().next() {
+        warn_once(format!(
+            "{} of the labels seem to hold several tags, such as `{}`. A whole cell is one label, so keep one tag in each.",
+            labels.lists().count(),
+            excerpt(first, 60)
+        ));
     }
 }

@@ -14,11 +14,11 @@ use cctop_common::model::{ANSWERS_FILE, Encoder, LABELS_FILE, record};
 use cctop_common::options::{Learning, Recipe};
 use cctop_common::pairs::{self, Pair, Pairs};
 use cctop_common::table::{Cell, Column};
-use cctop_common::task::{Output, VECTORS};
+use cctop_common::task::{CUT, Output, VECTORS};
 use cctop_common::texts::{Corpus, Source};
 use ndarray::Array2;
 
-use crate::labels::Names;
+use crate::labels::{Names, warn_of_tags};
 use crate::parcel::Parcel;
 use crate::session::Session;
 
@@ -53,11 +53,22 @@ pub fn read_answers<'a>(
 }
 
 pub fn announce(corpus: &Corpus) {
-    let repeated = corpus.rows - corpus.empty_rows - corpus.texts.len() as u64;
-    eprintln!(
-        "Read {} texts: {} empty, {repeated} repeated.",
-        corpus.rows, corpus.empty_rows
-    );
+    announce_rows(corpus.rows, corpus.empty_rows, corpus.texts.len());
+    let mut labels = Names::default();
+    for label in corpus.texts.iter().filter_map(|text| text.label.as_ref()) {
+        labels.number(label);
+    }
+    warn_of_tags(&labels);
+}
+
+pub fn announce_rows(rows: u64, empty: u64, distinct: usize) {
+    let repeated = rows - empty - distinct as u64;
+    eprintln!("Read {rows} texts: {empty} empty, {repeated} repeated.");
+}
+
+/// `of` is how many texts the encoder was given, which may be a sample.
+pub fn announce_cut(cut: u64, of: usize, max_tokens: usize) {
+    eprintln!("Encoded {of} texts: {cut} cut at {max_tokens} tokens.");
 }
 
 pub struct Material {
@@ -158,6 +169,12 @@ impl Material {
                 self.left_out
             );
         }
+    }
+
+    /// Says how many of the sampled texts were cut, from the `outputs` that embedded the `job`'s shards.
+    pub fn announce_cut(&self, job: &TrainJob, outputs: &[Output]) {
+        let cut = Output::total(outputs.iter().take(job.sample.len()), CUT);
+        announce_cut(cut, self.sampled, job.encoder.max_tokens);
     }
 
     /// Adds unlabelled rows for those of the `texts` that have none.

@@ -1,5 +1,6 @@
 //! Sends a stream of rows to the workers and matches the results up again, in bounded memory.
 
+use std::collections::HashSet;
 use std::fs::File;
 use std::io::{BufRead, BufReader, BufWriter, Seek, Write};
 
@@ -15,6 +16,7 @@ use cctop_common::texts::Source;
 use serde::{Deserialize, Serialize};
 
 use crate::hardware::Hardware;
+use crate::material::{announce_cut, announce_rows};
 use crate::parcel::{Parcel, Sharder};
 use crate::session::Session;
 
@@ -47,7 +49,7 @@ pub struct Rows {
 impl Rows {
     pub fn read(source: &Source, keep: &[String], parcel: &mut Parcel) -> Result<Self> {
         let (mut sharder, mut stubs) = (Sharder::new(parcel), BufWriter::new(scratch_file()?));
-        let (mut count, mut empty) = (0, 0);
+        let (mut count, mut empty, mut distinct) = (0, 0, HashSet::new());
         source.each_row(keep, |row| {
             let has_text = !row.text.is_empty();
             writeln!(
@@ -63,11 +65,13 @@ impl Rows {
             count += 1;
             empty += u64::from(!has_text);
             if has_text {
+                distinct.insert(Digest::of(&row.text));
                 sharder.push(row.text)
             } else {
                 Ok(())
             }
         })?;
+        announce_rows(count, empty, distinct.len());
         Ok(Self {
             shards: sharder.finish()?,
             count,
@@ -111,13 +115,10 @@ impl Rows {
             .map(|line| Ok(serde_json::from_str(&line?)?)))
     }
 
+    /// Says how many of the texts a job cut.
     pub fn announce(&self, outputs: &[Output], max_tokens: usize) {
-        eprintln!(
-            "Read {} texts: {} empty, {} cut at {max_tokens} tokens.",
-            self.count,
-            self.empty,
-            Output::total(outputs, CUT)
-        );
+        let texts = (self.count - self.empty) as usize;
+        announce_cut(Output::total(outputs, CUT), texts, max_tokens);
     }
 
     fn rewound(&self) -> Result<&File> {

@@ -11,6 +11,7 @@ pub mod lesson;
 pub mod limits;
 pub mod location;
 pub mod model;
+pub mod names;
 pub mod options;
 pub mod pairs;
 pub mod patching;

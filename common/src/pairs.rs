@@ -5,7 +5,8 @@ use std::path::Path;
 
 use crate::InputError;
 use crate::dates::{DateColumn, Order, Spelt};
-use crate::error::excerpt;
+use crate::error::{excerpt, warn_once};
+use crate::names::plain;
 use crate::table::{Cell, Column, Encoding, Row, Table};
 use crate::texts::{Corpus, Referent, Text, tidy};
 
@@ -180,7 +181,7 @@ impl Pairs {
                 ..pair.clone()
             };
             let place = *places
-                .entry((pair.ends(), &pair.by))
+                .entry((pair.ends(), plain(&pair.by)))
                 .or_insert(answers.len());
             if place == answers.len() {
                 answers.push(answer);
@@ -273,7 +274,7 @@ impl Layout {
 
     fn reading(&self, table: &Table, row: &Row, look_up: LookUp) -> Result<Reading, InputError> {
         let cell = |column: Option<usize>| column.map_or("", |column| row.cells[column].trim());
-        let same = match cell(Some(self.same)).to_lowercase().as_str() {
+        let same = match plain(cell(Some(self.same))).as_str() {
             "" => None,
             "yes" | "y" | "true" | "1" | "1.0" => Some(true),
             "no" | "n" | "false" | "0" | "0.0" => Some(false),
@@ -317,13 +318,20 @@ impl Layout {
             Some(_) => return Ok(Reading::Idle),
             None => return Ok(Reading::Unknown),
         };
+        let split = plain(cell(self.split));
+        if !["", "train", "test"].contains(&split.as_str()) {
+            warn_once(format!(
+                "in `{}`, `split` has other values than `train` and `test`; those pairs are trained on.",
+                table.name
+            ));
+        }
         Ok(Reading::Pair(Pair {
             a,
             b,
             same,
             by: cell(self.by).into(),
             at: cell(self.at).into(),
-            test: cell(self.split).eq_ignore_ascii_case("test"),
+            test: split == "test",
             action: Action::named(cell(self.action)),
             draw: Draw::read(cell(self.audit)).map(Box::new),
         }))

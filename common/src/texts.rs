@@ -6,6 +6,7 @@ use std::path::{Path, PathBuf};
 use clap::Args;
 use jiff::civil::Date;
 use serde::{Deserialize, Serialize};
+use unicode_normalization::UnicodeNormalization;
 
 use crate::dates::{DateColumn, DateFormat};
 use crate::limits::MOST_TEXT_BYTES;
@@ -67,7 +68,11 @@ pub struct TextRow {
 
 /// The form in which texts are compared and encoded: what differs only by how a file was saved is equal.
 pub fn tidy(text: &str) -> String {
-    text.trim().replace("\r\n", "\n").replace('\r', "\n")
+    let text = text.trim().replace("\r\n", "\n").replace('\r', "\n");
+    match text.is_ascii() {
+        true => text,
+        false => text.nfc().collect(),
+    }
 }
 
 impl Source {

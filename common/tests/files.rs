@@ -55,7 +55,10 @@ fn files_as_people_save_them_read_like_the_clean_one() {
         .encode_utf16()
         .flat_map(u16::to_le_bytes)
         .collect();
-    let variants: [(&str, &[u8]); 9] = [
+    let variants: [(&str, &[u8]); 12] = [
+        ("a.csv", "id,text\n007,\"cafe\u{301}, bitte\"\n\u{feff}id,text\n8,\"two\nlines\" \n".as_bytes()),
+        ("no-extension", clean.as_bytes()),
+        ("no-extension", "\u{feff}{\"id\":\"007\",\"text\":\"café, bitte\"}\r{\"id\":8,\"text\":\"two\\nlines\"}".as_bytes()),
         ("a.csv", clean.as_bytes()),
         ("a.CSV", &utf16),
         ("a.csv", &format!("\u{feff}{}", clean.replace('\n', "\r\n")).into_bytes()),
@@ -94,7 +97,35 @@ fn rows_without_ids_are_numbered_and_an_empty_text_keeps_its_row() {
 #[test]
 fn a_fault_names_its_row_and_its_cause() {
     let endless = format!("text\n{}", "a".repeat(33 << 20));
-    let faults: [(&str, &[u8], &str); 12] = [
+    let long = format!("text\n{}", "a".repeat(5 << 20));
+    let wide = format!("id,text\n{}", ",".repeat(100_000));
+    let deep = format!(
+        "{{\"text\":\"a\",\"b\":{}{}}}",
+        "[".repeat(128),
+        "]".repeat(128)
+    );
+    let faults: [(&str, &[u8], &str); 17] = [
+        (
+            "a.csv",
+            long.as_bytes(),
+            "row 2: its text is longer than the limit of 4 MiB",
+        ),
+        (
+            "a.csv",
+            wide.as_bytes(),
+            "row 2: it has more than the limit of 100000 columns",
+        ),
+        (
+            "a.jsonl",
+            deep.as_bytes(),
+            "row 1: it is nested deeper than the limit",
+        ),
+        (
+            "a.tsv",
+            b"id\ttext\n1\ta\n2\t\"b\n3\tc\n4\tsay \"d\"\n",
+            "row 3: a quote opens here",
+        ),
+        ("a.xls", b"\xd0\xcf\x11\xe0", "old .xls workbook"),
         ("a.csv", b"", "is empty"),
         ("a.csv", b"id,text\n", "no texts"),
         (
@@ -152,6 +183,25 @@ fn a_txt_file_is_a_table_only_if_it_starts_with_a_header() {
 }
 
 #[test]
+fn json_lines_keep_a_late_key_and_every_digit() {
+    let early = "{\"text\":\"a\",\"b\":[\"\\\"[\"]}\n".repeat(2000);
+    let found = rows(
+        "a.jsonl",
+        early + "{\"text\":\"b\",\"id\":123456789012345678901234}",
+    );
+    assert_eq!(found.unwrap()[2000], "123456789012345678901234|b");
+}
+
+#[test]
+fn decimal_commas_are_no_separators() {
+    let (_folder, path) = saved("a.csv", "width;height\n1,5;2,5\n3,5;4\n");
+    assert_eq!(
+        Table::open(&path, None, &["id"]).unwrap().header(),
+        ["width", "height"]
+    );
+}
+
+#[test]
 fn another_encoding_is_read_when_it_is_named() {
     let (_folder, path) = saved("a.csv", b"text\ncaf\xe9\n");
     assert_eq!(
@@ -168,7 +218,7 @@ proptest! {
     #![proptest_config(ProptestConfig { cases: 40, rng_seed: prop::test_runner::RngSeed::Fixed(0), failure_persistence: None, ..Default::default() })]
 
     #[test]
-    fn every_format_gives_back_what_was_written(texts in prop::collection::vec("[-=+@'\",;|\t\n 1aé語]{0,6}", 1..8)) {
+    fn every_format_gives_back_what_was_written(texts in prop::collection::vec("[-=+@＝'\",;|\t\n 1aé語]{0,6}", 1..8)) {
         for name in ["a.csv", "a.tsv.gz", "a.jsonl", "a.xlsx", "a.parquet"] {
             let (_folder, path) = saved(name, "");
             let mut writer = TableWriter::new(File::create(&path).unwrap(), &path, columns()).unwrap();
@@ -223,7 +273,7 @@ fn answers(pairs: &str) -> Result<Vec<String>, String> {
 
 #[test]
 fn each_persons_latest_answer_counts_once() {
-    let pairs = "id_a,id_b,same,by,at\n1,2,yes,ann,\n2,5,NO,ann,\n1,2,TRUE,bo,\n1,2,,bo,\n\
+    let pairs = "id_a,id_b,same,by,at\n1,2,yes,ann,\n2,5,No.,Ann,\n1,2,TRUE,bo,\n1,2,,bo,\n\
                  1,3,1,ann,2026-03-02 10:00\n1,3,0,ann,2026-03-02T10:30:00+01:00\n1,4,yes,,\n1,5,no,,\n";
     assert_eq!(
         answers(pairs).unwrap(),

@@ -79,15 +79,15 @@ pub fn run(mut args: Args) -> Result<()> {
         ..classifier.encoder
     };
     let (learning, width) = (&model.origin.learning, encoder.architecture.width);
+    let packed = material.job(&corpus, &encoder, learning, &mut parcel)?;
     let job = Job::Embed {
-        shards: material
-            .job(&corpus, &encoder, learning, &mut parcel)?
-            .shards(),
+        shards: packed.shards(),
         encoder,
         precision: learning.precision,
     };
     let mut session = Session::start(&args.hardware)?;
     let outputs = session.run(&job, &parcel)?;
+    material.announce_cut(&packed, &outputs);
     let vectors = material::unit_vectors(&mut session, &outputs, width)?;
     drop(session);
 

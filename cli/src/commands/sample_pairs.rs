@@ -9,6 +9,7 @@ use rand::rngs::ChaCha8Rng;
 use serde_json::json;
 
 use crate::labels::Names;
+use crate::material;
 use crate::output::{FileArgs, print_json};
 
 #[derive(clap::Args)]
@@ -39,6 +40,7 @@ pub fn run(mut args: Args) -> Result<()> {
         .get_or_insert_with(|| "label".into())
         .clone();
     let corpus = Corpus::read(&args.source)?;
+    material::announce(&corpus);
     let mut names = Names::default();
     let texts = corpus.texts.iter().enumerate();
     let labelled: Vec<(usize, usize)> = texts

@@ -90,7 +90,13 @@ pub fn run(mut args: Args) -> Result<()> {
         let files = session.run(&job, &parcel)?.remove(0).files;
         Ok(move |folder: &Path| fetch_files(&mut session, &files, folder))
     })?;
-    report(&Model::read(&args.output)?, &args.output, args.json)
+    let model = Model::read(&args.output)?;
+    material::announce_cut(
+        model.origin.cut_texts,
+        model.origin.sampled_texts,
+        encoder.max_tokens,
+    );
+    report(&model, &args.output, args.json)
 }
 
 /// Checks the flags against each other, and freezes an encoder that has nothing to be tuned on.
@@ -203,12 +209,6 @@ pub fn fetch_files(session: &mut Session, files: &Files, folder: &Path) -> Resul
 fn report(model: &Model, path: &Path, as_json: bool) -> Result<()> {
     let origin = &model.origin;
     let topics = model.topics.iter().filter(|topic| topic.size > 0).count();
-    if origin.cut_texts > 0 {
-        eprintln!(
-            "{} of {} texts were cut; --max-tokens sets the limit.",
-            origin.cut_texts, origin.sampled_texts
-        );
-    }
     if let Some(share) = origin
         .estimated_wrong_share
         .filter(|_| origin.answers >= ENOUGH_TO_JUDGE)

@@ -4,6 +4,7 @@ use std::io::{self, Cursor, Read};
 
 use super::fault::Fault;
 use super::formula;
+use super::quotes::Quotes;
 use super::read::{Contents, HEADER_SEARCH_ROWS, IsHeader, Row, header_position};
 use crate::limits::{MOST_COLUMNS, MOST_ROW_BYTES};
 
@@ -34,10 +35,18 @@ pub(super) fn read(
                 .collect();
             let position = header_position(&first, is_header)?;
             let header = &first[position].cells;
-            Some(((is_header(header), header.len()), separator, position))
+            let fitting = first.iter().filter(|row| row.cells.len() == header.len());
+            // With no name to go by, decimal commas must not pass for separators.
+            let is_judged = !is_header(header) && header.len() > 1;
+            let evenness = if is_judged { fitting.count() } else { 0 };
+            Some((
+                (is_header(header), evenness, header.len()),
+                separator,
+                position,
+            ))
         });
     let best = candidates.max_by_key(|candidate| candidate.0);
-    let ((matches, _), separator, position) = best.unwrap_or(((false, 0), usual, 0));
+    let ((matches, ..), separator, position) = best.unwrap_or(((false, 0, 0), usual, 0));
     if !matches && preview.contains('\0') {
         let hint = "give the file its format's extension, or name its --encoding";
         return Err(Fault::whole("it is not text", hint));
@@ -65,6 +74,7 @@ fn rows(reader: impl Read, separator: u8) -> impl Iterator<Item = Result<Row, Fa
     let source = Feed {
         inner: reader.chain(Cursor::new(format!("\n{END}\n"))),
         allowance: 0,
+        quotes: Quotes::new(separator),
     };
     let mut parser = csv::ReaderBuilder::new()
         .delimiter(separator)
@@ -77,7 +87,13 @@ fn rows(reader: impl Read, separator: u8) -> impl Iterator<Item = Result<Row, Fa
         let next_line = parser.position().line();
         match parser.read_byte_record(&mut record) {
             Ok(true) if record.as_slice() != END.as_bytes() => {
-                Some(row(&record, parser.position().line()))
+                let line_after = parser.position().line();
+                let stray = parser
+                    .get_ref()
+                    .quotes
+                    .stray
+                    .filter(|&line| line < line_after);
+                Some(stray.map_or_else(|| row(&record, line_after), |line| Err(open_quote(line))))
             }
             Ok(_) => None,
             Err(_) if parser.get_ref().allowance == 0 => Some(Err(Fault::too_long(next_line))),
@@ -91,11 +107,7 @@ fn row(record: &csv::ByteRecord, line_after: u64) -> Result<Row, Fault> {
     let bytes = record.as_slice();
     let line = line_after - bytes.iter().filter(|&&byte| byte == b'\n').count() as u64;
     if bytes.trim_ascii_end().ends_with(END.as_bytes()) {
-        return Err(Fault::at(
-            line,
-            "a quote opens here and is never closed",
-            "close it; inside quotes, write a quote as two",
-        ));
+        return Err(open_quote(line));
     }
     let line = line - 1;
     if record.len() > MOST_COLUMNS {
@@ -112,10 +124,20 @@ fn row(record: &csv::ByteRecord, line_after: u64) -> Result<Row, Fault> {
     })
 }
 
+fn open_quote(line: u64) -> Fault {
+    let hint = "close it at the end of its cell; inside quotes, write a quote as two";
+    Fault::at(
+        line,
+        "a quote opens here and its cell never ends with one",
+        hint,
+    )
+}
+
 /// Fails once a row has used up its allowance.
 struct Feed<R> {
     inner: R,
     allowance: u64,
+    quotes: Quotes,
 }
 
 impl<R: Read> Read for Feed<R> {
@@ -125,6 +147,7 @@ impl<R: Read> Read for Feed<R> {
         }
         let length = self.inner.read(buffer)?;
         self.allowance = self.allowance.saturating_sub(length as u64);
+        self.quotes.watch(&buffer[..length]);
         Ok(length)
     }
 }

@@ -7,6 +7,7 @@ mod formula;
 mod json_lines;
 mod open;
 mod parquet;
+mod quotes;
 mod read;
 mod seams;
 mod write;

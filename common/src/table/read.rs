@@ -26,7 +26,7 @@ pub(super) type Contents = (Vec<String>, Rows);
 pub(super) type IsHeader<'a> = &'a dyn Fn(&[String]) -> bool;
 
 pub struct Table {
-    name: String,
+    pub(crate) name: String,
     pub(super) header: Vec<String>,
     pub(super) layout: Layout,
     rows: Rows,
@@ -174,8 +174,9 @@ impl Iterator for Table {
             Ok(row)
         };
         // In a table of one column, a blank cell that was written out is an empty text.
+        let is_filler = |row: &Row| width > 1 && (row.is_blank() || row.repeats(&self.header));
         let mut rows = self.rows.by_ref().map(measured);
-        let mut row = match rows.find(|row| width == 1 || !row.as_ref().is_ok_and(Row::is_blank))? {
+        let mut row = match rows.find(|row| !row.as_ref().is_ok_and(is_filler))? {
             Ok(row) => row,
             Err(fault) => return Some(Err(fault.within(&self.name))),
         };
@@ -198,6 +199,15 @@ impl Iterator for Table {
 }
 
 impl Row {
+    /// Files that were joined end to end have their header, and its byte order mark, more than once.
+    fn repeats(&self, header: &[String]) -> bool {
+        let cells = self
+            .cells
+            .iter()
+            .map(|cell| cell.trim_start_matches('\u{feff}'));
+        cells.eq(header) && header.iter().any(|name| name.contains(char::is_alphabetic))
+    }
+
     pub(super) fn is_blank(&self) -> bool {
         self.cells.iter().all(|cell| cell.trim().is_empty())
     }

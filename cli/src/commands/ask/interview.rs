@@ -39,6 +39,8 @@ pub struct Interview<'a> {
     session: Option<Session>,
     /// With the number of answers at which it ends.
     round: Option<(Round, usize)>,
+    /// The largest sample whose cut texts have been counted aloud.
+    announced: usize,
 }
 
 /// The vectors of a sample of the texts, and then of answered ones from outside it.
@@ -122,6 +124,7 @@ impl<'a> Interview<'a> {
             parcel,
             session: None,
             round: None,
+            announced: 0,
         };
         interview.set_answers(answers);
         Ok(interview)
@@ -282,16 +285,20 @@ impl<'a> Interview<'a> {
             seed: self.args.seed,
             ..Learning::default()
         };
-        let job = material.job(self.corpus, &self.encoder, &learning, &mut self.parcel)?;
-        let job = match tuned {
-            true => Job::Reshape(job),
+        let packed = material.job(self.corpus, &self.encoder, &learning, &mut self.parcel)?;
+        let outputs = self.run(&match tuned {
+            true => Job::Reshape(packed.clone()),
             false => Job::Embed {
-                shards: job.shards(),
-                encoder: job.encoder,
+                shards: packed.shards(),
+                encoder: packed.encoder.clone(),
                 precision: learning.precision,
             },
-        };
-        self.run(&job)
+        })?;
+        if material.sampled > self.announced {
+            self.announced = material.sampled;
+            material.announce_cut(&packed, &outputs);
+        }
+        Ok(outputs)
     }
 
     fn run(&mut self, job: &Job) -> Result<Vec<Output>> {

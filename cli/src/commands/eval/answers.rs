@@ -9,6 +9,7 @@ use cctop_clustering::audit::{self, Chance, Estimate, Verdict};
 use cctop_common::error::excerpt;
 use cctop_common::model::{ANSWERS_FILE, Model};
 use cctop_common::pairs::{Pair, Pairs};
+use cctop_common::task::{CUT, Output};
 use cctop_common::texts::Corpus;
 use cctop_common::{InputError, location};
 use serde_json::{Value, json};
@@ -16,7 +17,7 @@ use serde_json::{Value, json};
 use super::Args;
 use crate::commands::ask::audit::{is_drawn_for, mark};
 use crate::encoders::load_model;
-use crate::material::read_answers;
+use crate::material::{announce, announce_cut, read_answers};
 use crate::output::{print, print_json};
 use crate::parcel::Parcel;
 
@@ -54,6 +55,7 @@ pub fn trained_on(model: &Path, corpus: &mut Corpus) -> Result<HashSet<(usize, u
 
 pub fn score(args: &Args, folder: &Path) -> Result<()> {
     let mut corpus = Corpus::read(&args.source)?;
+    announce(&corpus);
     let mut answers = read_answers(&args.pairs, &args.source, &mut corpus)?;
     let (given, trained_on) = (answers.len(), trained_on(folder, &mut corpus)?);
     answers.retain(|pair| !trained_on.contains(&pair.ends()));
@@ -73,6 +75,8 @@ pub fn score(args: &Args, folder: &Path) -> Result<()> {
     let mut predictions = args
         .inference
         .predict(&args.inference.job(&classifier, &shards), &parcel)?;
+    let cut = Output::total(&predictions.outputs, CUT);
+    announce_cut(cut, texts.len(), classifier.encoder.max_tokens);
     let topics = texts
         .iter()
         .map(|&text| Ok((text, predictions.take()?.topic)))

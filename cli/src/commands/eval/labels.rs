@@ -12,7 +12,7 @@ use serde_json::{Value, json};
 
 use super::Args;
 use crate::encoders::load_model;
-use crate::labels::Names;
+use crate::labels::{Names, warn_of_tags};
 use crate::output::{print, print_json};
 use crate::parcel::Parcel;
 use crate::predictions::{Rows, Stub};
@@ -33,6 +33,7 @@ impl Classes {
         let mut class = |row: Stub| Some(names.number(&row.label.filter(|_| row.has_text)?));
         let of_row = rows.stubs()?.map(|row| row.map(&mut class));
         let of_row = of_row.collect::<Result<_>>()?;
+        warn_of_tags(&names);
         check_count(&names, "labels", "--label-column")?;
         Ok(Self { names, of_row })
     }

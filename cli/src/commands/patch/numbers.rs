@@ -3,6 +3,7 @@
 use std::path::Path;
 
 use cctop_common::error::excerpt;
+use cctop_common::names::plain;
 use cctop_common::patching::{MOST_CELLS, npy};
 use cctop_common::table::{Table, same_name};
 use cctop_common::{InputError, location};
@@ -132,11 +133,13 @@ impl Numbers {
         }
 
         let (mut values, mut commas) = (Vec::new(), Commas::default());
+        let mut last_line = 0;
         let (mut ids, mut labels) = (id.map(|_| Vec::new()), label.map(|_| Vec::new()));
         while values.len() / features.len() < most_rows
             && let Some(row) = table.next()
         {
             let row = row?;
+            last_line = row.line;
             for &column in &features {
                 let cell = row.cells[column].trim();
                 let fault = |what: &str, hint: &str| {
@@ -169,6 +172,17 @@ impl Numbers {
             }
         }
         commas.check()?;
+        if ends_in_totals(&values, features.len(), ids.as_deref()) {
+            eprintln!(
+                "warning: left out {}, which sums up the other rows.",
+                table.place(last_line)
+            );
+            values.truncate(values.len() - features.len());
+            [&mut ids, &mut labels]
+                .into_iter()
+                .flatten()
+                .for_each(|cells| drop(cells.pop()));
+        }
         let shape = (values.len() / features.len(), features.len());
         Ok(Self {
             names: features
@@ -202,6 +216,25 @@ pub fn spelt(value: f64) -> String {
     } else {
         value.to_string()
     }
+}
+
+/// Whether the last row is a spreadsheet's summary: by its id, or since it is every column's sum.
+fn ends_in_totals(values: &[f64], width: usize, ids: Option<&[String]>) -> bool {
+    const NAMES: [&str; 6] = ["total", "totals", "grand total", "sum", "average", "mean"];
+    // With fewer rows above it, a sum may be chance.
+    const LEAST_ROWS: usize = 5;
+    // The cells may have been rounded after they were added up.
+    const ROUNDING: f64 = 1e-3;
+    let (above, last) = values.split_at(values.len().saturating_sub(width));
+    let is_sum = |(column, cell): (usize, &f64)| {
+        let sum: f64 = above.iter().skip(column).step_by(width).sum();
+        (sum - cell).abs() <= ROUNDING * cell.abs()
+    };
+    let id = ids.and_then(<[String]>::last);
+    id.is_some_and(|id| NAMES.contains(&plain(id.trim_end_matches(':')).as_str()))
+        || (above.len() >= LEAST_ROWS * width
+            && last.iter().any(|&cell| cell != 0.0)
+            && last.iter().enumerate().all(is_sum))
 }
 
 fn is_usable(value: f64) -> bool {

@@ -137,6 +137,11 @@ pub fn run(mut args: Args) -> Result<()> {
         Ok(move |folder: &Path| fetch_files(&mut session, &files, folder))
     })?;
     let next = Model::read(&args.output)?;
+    material::announce_cut(
+        next.origin.cut_texts,
+        next.origin.sampled_texts,
+        encoder.max_tokens,
+    );
     match args.json {
         true => report::as_json(&next, &args.output, new_answers, corrections),
         false => report::in_words(&next, &args.output),

@@ -8,8 +8,9 @@ import torch
 import transformers
 from scipy.optimize import linear_sum_assignment
 from sentence_transformers import SentenceTransformer
+from sentence_transformers.sentence_transformer import modules
 from sklearn import metrics
-from support import MINILM, TICKETS, Cctop, load_tensors, read_rows, ticket_texts, write_rows, write_tokenizer
+from support import MINILM, TICKETS, Cctop, load_tensors, read_rows, ticket_texts, write_rows
 
 ODD_TEXTS = ["Ünïcödé 語 🙂", "x", "long " * 400, "two\nlines"]
 
@@ -26,6 +27,10 @@ def mean_vectors(name: Path | str, texts: list[str], max_tokens: int) -> torch.T
     mask = batch["attention_mask"]
     with torch.no_grad():
         tokens = transformers.AutoModel.from_pretrained(name)(batch["input_ids"], mask).last_hidden_state
+    return mean_of(tokens, mask)
+
+
+def mean_of(tokens: torch.Tensor, mask: torch.Tensor) -> torch.Tensor:
     return (tokens * mask[..., None]).sum(1) / mask.sum(1, keepdim=True)
 
 
@@ -37,18 +42,47 @@ def test_pretrained_vectors_match_transformers(cctop: Cctop, name: str, normalis
     assert np.abs(ours - (torch.nn.functional.normalize(expected) if normalised else expected).numpy()).max() < 1e-4
 
 
-@pytest.mark.parametrize("family", ["roberta", "xlm-roberta", "distilbert"])
-def test_other_families_match_transformers(cctop: Cctop, tmp_path: Path, family: str) -> None:
+TOKENIZERS = {
+    "bert": transformers.BertTokenizer,
+    "distilbert": transformers.DistilBertTokenizer,
+    "roberta": transformers.RobertaTokenizer,
+    "xlm-roberta": transformers.XLMRobertaTokenizer,
+}
+
+
+@pytest.mark.parametrize(
+    ("family", "pooling", "prompt"),
+    [("bert", "cls", "query: "), ("roberta", "mean", "topic: "), ("xlm-roberta", "cls", ""), ("distilbert", "", "")],
+)
+def test_each_family_matches_transformers_as_it_is_declared(
+    cctop: Cctop, tmp_path: Path, family: str, pooling: str, prompt: str
+) -> None:
+    """A small random model with its family's own kind of tokenizer: WordPiece, byte-level BPE or Unigram."""
+    texts, folder = ticket_texts()[:8] + ODD_TEXTS, tmp_path / "encoder"
+    tokenizer = TOKENIZERS[family]().train_new_from_iterator([ticket_texts() + ODD_TEXTS[:1]], 400)
     shape = {"hidden_size": 48, "num_hidden_layers": 2, "num_attention_heads": 4, "max_position_embeddings": 40}
-    config = transformers.AutoConfig.for_model(family, vocab_size=write_tokenizer(tmp_path), pad_token_id=1, **shape)
+    words = {"vocab_size": len(tokenizer), "pad_token_id": tokenizer.pad_token_id}
     torch.manual_seed(0)
-    model = transformers.AutoModelForMaskedLM.from_config(config)
+    config = transformers.AutoConfig.for_model(family, **words, **shape)
+    model = transformers.AutoModelForMaskedLM.from_config(config).eval()
     for weight in model.parameters():
         weight.data += 0.1 * torch.randn_like(weight)
-    model.save_pretrained(tmp_path)
-    texts = ticket_texts()[:8] + ODD_TEXTS
-    ours = embedded(cctop, texts, "--encoder", tmp_path, "--max-tokens", 38)
-    assert np.abs(ours - mean_vectors(tmp_path, texts, 38).numpy()).max() < 1e-4
+    model.save_pretrained(folder)
+    tokenizer.save_pretrained(folder)
+    if pooling:
+        layers = [modules.Transformer(str(folder)), modules.Pooling(48, pooling)]
+        prompts = {"prompts": {"ours": prompt}, "default_prompt_name": "ours"} if prompt else {}
+        folder = tmp_path / "declared"
+        SentenceTransformer(modules=layers, device="cpu", **prompts).save(str(folder), create_model_card=False)
+
+    cut = {"padding": True, "truncation": True, "max_length": 38, "return_tensors": "pt"}
+    batch = tokenizer([prompt + text for text in texts], **cut)
+    mask = batch["attention_mask"]
+    assert mask.sum(1).median() > 10, "the tokenizer has learnt pieces of words"
+    with torch.no_grad():
+        tokens = model.base_model(batch["input_ids"], mask).last_hidden_state
+    expected = tokens[:, 0] if pooling == "cls" else mean_of(tokens, mask)
+    assert np.abs(embedded(cctop, texts, "--encoder", folder, "--max-tokens", 38) - expected.numpy()).max() < 1e-4
 
 
 @pytest.mark.parametrize("fixture", ["tuned_model", "frozen_model"])

@@ -13,7 +13,6 @@ mod heritage;
 mod hub;
 mod interrupt;
 mod job_file;
-mod labels;
 mod listening;
 mod local;
 mod material;

@@ -7,10 +7,11 @@ use anyhow::Result;
 use cctop_clustering::linalg::normalize_rows;
 use cctop_common::arrays;
 use cctop_common::digest::json;
-use cctop_common::error::excerpt;
+use cctop_common::error::{excerpt, warn_once};
 use cctop_common::job::{Files, TrainJob};
 use cctop_common::lesson::Lesson;
 use cctop_common::model::{ANSWERS_FILE, Encoder, LABELS_FILE, record};
+use cctop_common::names::Names;
 use cctop_common::options::{Learning, Recipe};
 use cctop_common::pairs::{self, Pair, Pairs};
 use cctop_common::table::{Cell, Column};
@@ -18,7 +19,6 @@ use cctop_common::task::{CUT, Output, VECTORS};
 use cctop_common::texts::{Corpus, Source};
 use ndarray::Array2;
 
-use crate::labels::{Names, warn_of_tags};
 use crate::parcel::Parcel;
 use crate::session::Session;
 
@@ -59,6 +59,16 @@ pub fn announce(corpus: &Corpus) {
         labels.number(label);
     }
     warn_of_tags(&labels);
+}
+
+pub fn warn_of_tags(labels: &Names) {
+    if let Some(first) = labels.lists().next() {
+        warn_once(format!(
+            "{} of the labels seem to hold several tags, such as `{}`. A whole cell is one label, so keep one tag in each.",
+            labels.lists().count(),
+            excerpt(first, 60)
+        ));
+    }
 }
 
 pub fn announce_rows(rows: u64, empty: u64, distinct: usize) {

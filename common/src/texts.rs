@@ -10,7 +10,7 @@ use unicode_normalization::UnicodeNormalization;
 
 use crate::dates::{DateColumn, DateFormat};
 use crate::limits::MOST_TEXT_BYTES;
-use crate::table::{Encoding, Row, Table};
+use crate::table::{Encoding, Row, Table, same_name};
 use crate::{Digest, InputError};
 
 #[derive(Args, Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -85,7 +85,9 @@ impl Source {
         if self.columns.date.is_none() {
             self.columns.date = remembered.date.clone().filter(|name| self.has_column(name));
         }
-        if self.columns.date == remembered.date && self.columns.date_format.is_none() {
+        let names = self.columns.date.as_ref().zip(remembered.date.as_ref());
+        if names.is_some_and(|(own, old)| same_name(own, old)) && self.columns.date_format.is_none()
+        {
             self.columns.date_format = remembered.date_format.clone();
         }
     }

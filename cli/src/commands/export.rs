@@ -7,12 +7,12 @@ use anyhow::Result;
 use cctop_common::model::{
     Edit, EncoderFolder, FORMAT_VERSION, HEAD_FILE, Model, TOPICS_FILE, Topic,
 };
+use cctop_common::names::plain;
 use cctop_common::texts::Corpus;
 use cctop_common::{Digest, location};
 use serde_json::json;
 
 use crate::heritage::Heritage;
-use crate::labels::plain;
 use crate::output::{OutputModel, print_json};
 
 #[derive(clap::Args)]

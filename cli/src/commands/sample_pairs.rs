@@ -1,4 +1,5 @@
 use anyhow::Result;
+use cctop_common::names::Names;
 use cctop_common::options::{at_least_one, share};
 use cctop_common::pairs::{self, BARE_COLUMNS, Pair};
 use cctop_common::table::TableWriter;
@@ -8,7 +9,6 @@ use rand::prelude::*;
 use rand::rngs::ChaCha8Rng;
 use serde_json::json;
 
-use crate::labels::Names;
 use crate::material;
 use crate::output::{FileArgs, print_json};
 

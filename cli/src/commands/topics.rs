@@ -7,10 +7,10 @@ use cctop_common::InputError;
 use cctop_common::error::excerpt;
 use cctop_common::location::{self, Place};
 use cctop_common::model::{Edit, Model, TOPICS_FILE};
+use cctop_common::names::plain;
 use serde_json::json;
 
 use crate::interrupt::undisturbed;
-use crate::labels::plain;
 use crate::output::{print, print_json};
 
 const LINE_WIDTH: usize = 100;

@@ -7,13 +7,13 @@ use cctop_common::InputError;
 use cctop_common::error::excerpt;
 use cctop_common::lesson::Lesson;
 use cctop_common::model::{CORRECTIONS_FILE, Model, record};
+use cctop_common::names::plain;
 use cctop_common::options::MAX_TOPICS;
 use cctop_common::succession::Sequel;
 use cctop_common::table::{Cell, Column};
 use cctop_common::texts::Corpus;
 
 use super::Heritage;
-use crate::labels::plain;
 
 pub(super) struct Correction {
     pub label: String,

@@ -3,6 +3,7 @@
 use std::time::{Duration, Instant};
 
 use anyhow::Result;
+use cctop_common::names::Names;
 use cctop_common::pairs::{self, COLUMNS, Pair};
 use cctop_common::table::TableAppender;
 use cctop_common::texts::Corpus;
@@ -14,7 +15,6 @@ use serde_json::json;
 use super::audit::Audit;
 use super::interview::Interview;
 use super::{Args, answers_so_far, open_pairs, widen};
-use crate::labels::Names;
 use crate::output::print_json;
 use crate::progress::spoken;
 

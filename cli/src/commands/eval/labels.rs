@@ -7,12 +7,13 @@ use anyhow::Result;
 use cctop_clustering::metrics::{Confusion, MOST_CLASSES};
 use cctop_common::InputError;
 use cctop_common::error::excerpt;
+use cctop_common::names::Names;
 use cctop_common::table::Table;
 use serde_json::{Value, json};
 
 use super::Args;
 use crate::encoders::load_model;
-use crate::labels::{Names, warn_of_tags};
+use crate::material::warn_of_tags;
 use crate::output::{print, print_json};
 use crate::parcel::Parcel;
 use crate::predictions::{Rows, Stub};

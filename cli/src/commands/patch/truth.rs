@@ -7,6 +7,7 @@ use anyhow::Result;
 use cctop_clustering::patches::goal::{Pair, Truth};
 use cctop_common::InputError;
 use cctop_common::error::excerpt;
+use cctop_common::names::Names;
 use cctop_common::pairs::Pairs;
 use cctop_common::patching::{MOST_CLUSTERS, npy};
 use cctop_common::table::Table;
@@ -14,7 +15,6 @@ use cctop_common::texts::{Columns, Corpus, Referent, Source, TextRow};
 
 use super::numbers::{Numbers, read_array, spelt};
 use super::request::Input;
-use crate::labels::Names;
 
 const IDS_HINT: &str = "ids are those of TABLE's id column, or else its rows' numbers from 0; for vectors from `cctop embed`, pass --texts";
 

@@ -8,6 +8,7 @@ use cctop_clustering::metrics::MOST_CLASSES;
 use cctop_common::digest::json;
 use cctop_common::job::TrainJob;
 use cctop_common::model::{Encoder, REMEMBERED_TEXTS};
+use cctop_common::names::{Names, plain};
 use cctop_common::options::Recipe;
 use cctop_common::pairs::{Pair, Pairs};
 use cctop_common::phases::{self, AnswerKey, EarlyStop, Exam, Work};
@@ -17,7 +18,6 @@ use cctop_common::{Digest, InputError};
 use super::file::{Flags, Phase, Replay};
 use crate::commands::{sample_pairs, train};
 use crate::heritage::{Answers, Heritage};
-use crate::labels::{Names, plain};
 use crate::material::{self, Material};
 use crate::parcel::Parcel;
 
@@ -316,12 +316,11 @@ fn replay(flags: &Flags, has_labels: bool) -> Result<Replay, InputError> {
 fn with_truth(flags: &Flags, files: Vec<PathBuf>) -> Source {
     Source {
         files,
-        encoding: flags.source.encoding,
-        lines: flags.source.lines,
         columns: Columns {
             label: Some(flags.truth_column.clone()),
             ..flags.source.columns.clone()
         },
+        ..flags.source.clone()
     }
 }
 

@@ -62,6 +62,7 @@ fn inputs(args: &Args) -> Vec<String> {
         flag("--pairs", args.pairs.iter().map(word)),
         flag("--text-column", &columns.text),
         flag("--id-column", &columns.id),
+        Vec::from_iter(source.lines.then(|| "--lines".into())),
         flag(
             "--encoding",
             source.encoding.map(|encoding| encoding.name()),

@@ -133,11 +133,12 @@ def test_the_page_shows_sizes_a_rise_the_map_and_the_training(cctop: Cctop, page
 
 
 def test_unknown_texts_rise_on_the_day_that_they_come(cctop: Cctop) -> None:
-    last_day = FIRST_DAY + timedelta(DAYS - 1)
-    strange = [{"text": "zebra " * count, "opened": last_day} for count in range(5, 25)]
-    texts = write_rows("texts.csv", traffic([]) + strange)
-    result = cctop.json("report", "model", texts, *DATED, "-o", "report.html")
-    assert (result["unknown_rising"]["days"], result["unknown_rising"]["texts"]) == (1, 20)
+    strict = ("--strictness", 0.05)
+    strange = predicted(cctop, "model", TICKETS, "--keep", "text", *strict).query("unknown")["text"]
+    burst = [{"text": text, "opened": FIRST_DAY + timedelta(DAYS - 1)} for text in strange] * 10
+    texts = write_rows("texts.csv", traffic([]) + burst)
+    rise = cctop.json("report", "model", texts, *DATED, *strict, "-o", "report.html")["unknown_rising"]
+    assert rise["days"] == 1 and rise["expected"] < len(burst) / 5 and len(burst) <= rise["texts"] <= len(burst) + 5
 
 
 @pytest.mark.parametrize("labels", [5, 50])
@@ -189,7 +190,7 @@ def test_any_text_stays_text_on_a_phone_in_the_dark_and_on_paper(cctop: Cctop, p
     texts = [markup, "لا أستطيع تسجيل الدخول", "ログインできません", "\u202ebackwards", "w" * 5000, "🦓"]
     name = write_rows("<b>&.csv", [{"text": text, "label": text} for text in texts])
     cctop("topics", "rename", "model", 0, markup)
-    cctop("report", "model", name, "--strictness", 1, "-o", "report.html")
+    cctop("report", "model", name, "--strictness", 0.999, "-o", "report.html")
     page.set_viewport_size({"width": 360, "height": 700})
     opened(page).evaluate("document.querySelectorAll('details').forEach((topic) => (topic.open = true))")
     assert page.title() == "Topics in <b>&.csv" and page.locator("img, b").count() == 0

@@ -15,7 +15,7 @@ const PUSHES_PER_PULL: usize = 5;
 const START_SPREAD: f32 = 5.0;
 const LONGEST_MOVE: f32 = 4.0;
 /// Keeps a group that is nobody's neighbour from drifting off and shrinking the rest of the picture.
-const GRAVITY: f32 = 2e-3;
+const GRAVITY: f32 = 0.01;
 
 /// Two coordinates for each of the unit `vectors`, of which there is at least one.
 pub fn lay_out(vectors: ArrayView2<f32>) -> Array2<f32> {
@@ -33,12 +33,14 @@ pub fn lay_out(vectors: ArrayView2<f32>) -> Array2<f32> {
             if rng.random::<f32>() > strength {
                 continue;
             }
-            let pull = force(places[text], places[near], |square| -2.0 / (1.0 + square));
+            // The pull fades at close range, so that a topic is a patch and not one dot.
+            let pull = |square: f32| -2.0 * square / (1.0 + square * square);
+            let pull = force(places[text], places[near], pull);
             shift(&mut places[text], pull, rate);
             shift(&mut places[near], pull, -rate);
             for _ in 0..PUSHES_PER_PULL {
                 let other = places[rng.random_range(0..places.len())];
-                let push = |square: f32| 2.0 / ((0.001 + square) * (1.0 + square));
+                let push = |square: f32| 4.0 / ((0.001 + square) * (1.0 + square));
                 let push = force(places[text], other, push);
                 shift(&mut places[text], push, rate);
             }

@@ -26,7 +26,7 @@ pub struct Specimen {
     pub text: String,
     pub topic: usize,
     pub unknown: bool,
-    /// The days from it to the last day.
+    /// The days from its latest date to the last day.
     pub age: usize,
 }
 
@@ -65,10 +65,10 @@ impl Sample {
             unknown: sighting.unknown,
             age,
         };
-        self.uniform.offer((0, hash), specimen);
+        self.uniform.offer((0, hash), age, specimen);
         match sighting.unknown {
-            true => self.latest_unknown.offer((age, hash), specimen),
-            false => self.latest[sighting.topic].offer((age, hash), specimen),
+            true => self.latest_unknown.offer((age, hash), age, specimen),
+            false => self.latest[sighting.topic].offer((age, hash), age, specimen),
         }
     }
 
@@ -79,7 +79,7 @@ impl Sample {
             .latest
             .into_iter()
             .chain([self.latest_unknown, self.uniform]);
-        for ((_, hash), specimen) in latest_first.flat_map(|least| least.kept) {
+        for ((_, hash), age, specimen) in latest_first.flat_map(|least| least.kept) {
             distinct.entry(hash).or_insert(specimen);
         }
         distinct.into_values().collect()
@@ -92,12 +92,13 @@ impl Least {
         Self { room, kept }
     }
 
-    fn offer(&mut self, key: (usize, Digest), specimen: impl FnOnce() -> Specimen) {
+    fn offer(&mut self, key: (usize, Digest), age: usize, specimen: impl FnOnce() -> Specimen) {
         let is_full = self.kept.len() == self.room;
         if is_full && self.kept.keys().next_back().is_some_and(|last| key > *last) {
             return;
         }
-        self.kept.entry(key).or_insert_with(specimen);
+        let kept = self.kept.entry(key).or_insert_with(specimen);
+        kept.age = kept.age.min(age);
         if self.kept.len() > self.room {
             self.kept.pop_last();
         }

@@ -12,6 +12,8 @@ use crate::charts::{Scale, Tick};
 /// The counts' table has the earlier ones too.
 const MOST_BARS: usize = 120;
 const MOST_DATE_TICKS: usize = 5;
+/// So that a single text does not fill a chart.
+const LEAST_LEVELS: f64 = 4.0;
 
 /// The periods along a chart.
 pub struct Timeline {
@@ -57,10 +59,10 @@ impl Timeline {
             name + if step.is_faint { " (partial)" } else { "" }
         };
         let steps = starts.take(MOST_BARS).map(step).collect();
-        let spelling = if period == Period::Month {
-            "%b %Y"
-        } else {
-            "%-d %b"
+        let spelling = match period {
+            Period::Month => "%b %Y",
+            _ if calendar.first.year() != calendar.last.year() => "%-d %b %Y",
+            _ => "%-d %b",
         };
         Self::new(steps, spelling, caption)
     }
@@ -128,7 +130,10 @@ impl Timeline {
                 .iter()
                 .map(|step| step.column.map_or(0.0, &value)),
         );
-        let scale = Scale::up_to(values.iter().copied().fold(finest, f64::max), (100.0, 0.0));
+        let scale = Scale::up_to(
+            values.iter().copied().fold(LEAST_LEVELS * finest, f64::max),
+            (100.0, 0.0),
+        );
         let mut paths = [String::new(), String::new()];
         for (place, (step, &value)) in self.steps.iter().zip(&values).enumerate() {
             if value > 0.0 {

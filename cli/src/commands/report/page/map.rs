@@ -12,10 +12,10 @@ use crate::charts::{Scale, colour};
 
 pub const WIDTH: f64 = 1000.0;
 pub const HEIGHT: f64 = 640.0;
-const MOST_NAMES: usize = 36;
+const MOST_NAMES: usize = 24;
 const NAME_CHARACTERS: usize = 26;
 /// The room that a name takes for each Latin letter, and upwards.
-const LETTER: (f64, f64) = (7.2, 20.0);
+const LETTER: (f64, f64) = (7.6, 26.0);
 const CAPTION_CHARACTERS: usize = 160;
 
 pub struct Map {
@@ -86,7 +86,7 @@ impl Map {
 }
 
 impl Name {
-    /// At the dot that is nearest to the median, since a topic may lie in several islands.
+    /// Just above the dot that is nearest to the median, since a topic may lie in several islands.
     fn over(dots: &[(f64, f64)], topic: &Topic) -> Option<Self> {
         let median = |part: fn(&(f64, f64)) -> f64| {
             let mut values: Vec<f64> = dots.iter().map(part).collect();
@@ -96,7 +96,7 @@ impl Name {
         let middle = (median(|dot| dot.0)?, median(|dot| dot.1)?);
         let gap = |dot: &(f64, f64)| (dot.0 - middle.0).hypot(dot.1 - middle.1);
         let &(x, y) = dots.iter().min_by(|a, b| gap(a).total_cmp(&gap(b)))?;
-        let text = excerpt(&topic.name, NAME_CHARACTERS);
+        let text = shortened(&topic.name);
         // East Asian letters and emoji, from here on, are twice as wide.
         let letters = text
             .chars()
@@ -105,7 +105,7 @@ impl Name {
         Some(Self {
             topic: topic.id,
             x: x.clamp(width / 2.0, WIDTH - width / 2.0),
-            y,
+            y: y - LETTER.1 / 2.0,
             text,
             width,
         })
@@ -115,4 +115,14 @@ impl Name {
         (self.x - other.x).abs() < (self.width + other.width) / 2.0 + LETTER.0
             && (self.y - other.y).abs() < LETTER.1
     }
+}
+
+/// A name that is a list of phrases loses whole ones first.
+fn shortened(mut name: &str) -> String {
+    while let Some((start, _)) = name.rsplit_once(", ")
+        && name.chars().count() > NAME_CHARACTERS
+    {
+        name = start;
+    }
+    excerpt(name, NAME_CHARACTERS)
 }

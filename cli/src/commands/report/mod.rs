@@ -12,6 +12,7 @@ use std::path::PathBuf;
 
 use anyhow::Result;
 use cctop_common::model::{Model, Strictness};
+use cctop_common::table::TableWriter;
 use cctop_common::texts::Source;
 use cctop_common::{Digest, InputError};
 
@@ -68,6 +69,12 @@ pub fn run(mut args: Args) -> Result<()> {
         return Err(args.source.no_texts().into());
     }
     let calendar = Calendar::new(dates, &rows, args.by)?;
+    if let Some(name) = &args.counts {
+        let periods = calendar
+            .as_ref()
+            .map_or(0, |calendar| calendar.starts.len());
+        TableWriter::check_room(name, ((periods + 1) * model.topics.len()) as u64)?;
+    }
     let classes = match Classes::of(&rows) {
         Err(error) if needs_labels => return Err(error),
         classes => classes.ok(),

@@ -79,7 +79,7 @@ impl Sample {
             .latest
             .into_iter()
             .chain([self.latest_unknown, self.uniform]);
-        for ((_, hash), age, specimen) in latest_first.flat_map(|least| least.kept) {
+        for ((_, hash), specimen) in latest_first.flat_map(|least| least.kept) {
             distinct.entry(hash).or_insert(specimen);
         }
         distinct.into_values().collect()

@@ -1,5 +1,6 @@
 //! The `cctop` command. It never loads libtorch: tensors live in `cctop-worker`.
 
+mod audits;
 mod charts;
 mod commands;
 mod connection;

@@ -1,5 +1,6 @@
 //! The client's side of a job: upload, submit, watch, fetch. Every call outlasts a coordinator's restart.
 
+use std::fs::{self, File};
 use std::io::Write;
 use std::path::{Component, Path};
 use std::time::Duration;
@@ -8,7 +9,8 @@ use anyhow::{Context, Result, anyhow, ensure};
 use cctop_common::device::DeviceReport;
 use cctop_common::digest::json;
 use cctop_common::error::excerpt;
-use cctop_common::job::Job;
+use cctop_common::job::{Files, Job};
+use cctop_common::model::TOPICS_FILE;
 use cctop_common::task::Output;
 use cctop_common::{Digest, InputError};
 use cctop_proto::job_status::State;
@@ -173,6 +175,21 @@ impl Session {
         let mut bytes = Vec::new();
         self.fetch_into(blob, &mut bytes)?;
         Ok(bytes)
+    }
+
+    /// Writes a job's result into a folder.
+    pub fn fetch_files(&mut self, files: &Files, folder: &Path) -> Result<()> {
+        // `topics.json` comes last, as the sign that the rest is there.
+        let (last, first): (Vec<_>, Vec<_>) =
+            files.iter().partition(|(name, _)| *name == TOPICS_FILE);
+        for (name, &blob) in first.into_iter().chain(last) {
+            let path = folder.join(name);
+            fs::create_dir_all(path.parent().unwrap_or(folder))?;
+            let mut file = File::create(path)?;
+            self.fetch_into(blob, &mut file)?;
+            file.sync_all()?;
+        }
+        Ok(())
     }
 
     /// Removes from the store every blob that holds one of the texts. Returns how many.

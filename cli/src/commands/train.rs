@@ -1,10 +1,9 @@
-use std::fs::{self, File};
 use std::path::{Path, PathBuf};
 
 use anyhow::Result;
 use cctop_common::InputError;
-use cctop_common::job::{Files, Job, TrainJob};
-use cctop_common::model::{Encoder, Model, Pooling, REMEMBERED_TEXTS, TOPICS_FILE};
+use cctop_common::job::{Job, TrainJob};
+use cctop_common::model::{Encoder, Model, Pooling, REMEMBERED_TEXTS};
 use cctop_common::options::{Learning, MAX_TOPICS, Recipe};
 use cctop_common::texts::{Corpus, Source};
 use serde_json::json;
@@ -88,7 +87,7 @@ pub fn run(mut args: Args) -> Result<()> {
         }
         drop((corpus, answers, material));
         let files = session.run(&job, &parcel)?.remove(0).files;
-        Ok(move |folder: &Path| fetch_files(&mut session, &files, folder))
+        Ok(move |folder: &Path| session.fetch_files(&files, folder))
     })?;
     let model = Model::read(&args.output)?;
     material::announce_cut(
@@ -192,23 +191,9 @@ pub fn check(
     Ok(())
 }
 
-/// Writes a job's result into a folder.
-pub fn fetch_files(session: &mut Session, files: &Files, folder: &Path) -> Result<()> {
-    // `topics.json` comes last, as the sign that the rest is there.
-    let (last, first): (Vec<_>, Vec<_>) = files.iter().partition(|(name, _)| *name == TOPICS_FILE);
-    for (name, &blob) in first.into_iter().chain(last) {
-        let path = folder.join(name);
-        fs::create_dir_all(path.parent().unwrap_or(folder))?;
-        let mut file = File::create(path)?;
-        session.fetch_into(blob, &mut file)?;
-        file.sync_all()?;
-    }
-    Ok(())
-}
-
 fn report(model: &Model, path: &Path, as_json: bool) -> Result<()> {
     let origin = &model.origin;
-    let topics = model.topics.iter().filter(|topic| topic.size > 0).count();
+    let topics = model.topics_with_texts();
     if let Some(share) = origin
         .estimated_wrong_share
         .filter(|_| origin.answers >= ENOUGH_TO_JUDGE)

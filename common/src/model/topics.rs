@@ -45,6 +45,14 @@ pub struct Topic {
     pub labels: Vec<String>,
 }
 
+impl Topic {
+    /// What a topic is called until someone names it, if it has any phrases.
+    pub fn name_from(phrases: &[String]) -> Option<String> {
+        const PHRASES_IN_A_NAME: usize = 3;
+        Some(phrases.chunks(PHRASES_IN_A_NAME).next()?.join(", "))
+    }
+}
+
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Head {
     pub kind: HeadKind,
@@ -204,6 +212,11 @@ impl Model {
     /// The content of `topics.json`.
     pub fn to_file(&self) -> String {
         serde_json::to_string_pretty(self).expect("a model has only string keys") + "\n"
+    }
+
+    /// Leaves out the spare outputs of the paper's head.
+    pub fn topics_with_texts(&self) -> usize {
+        self.topics.iter().filter(|topic| topic.size > 0).count()
     }
 
     pub fn topic(&self, id: u32) -> Option<&Topic> {

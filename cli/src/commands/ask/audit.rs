@@ -5,14 +5,13 @@ use std::collections::HashSet;
 use anyhow::Result;
 use cctop_clustering::audit::{Placement, Sampler};
 use cctop_common::Digest;
-use cctop_common::digest::json;
 use cctop_common::model::{Classifier, Model};
 use cctop_common::options::Precision;
 use cctop_common::pairs::{Draw, Pair};
 use cctop_common::texts::Corpus;
 
 use super::Args;
-use crate::commands::eval::trained_on;
+use crate::audits::{is_drawn_for, mark, trained_on};
 use crate::encoders::load_model;
 use crate::parcel::Parcel;
 use crate::predictions::Inference;
@@ -23,16 +22,6 @@ const AUDITED_TEXTS: usize = 8192;
 const EXHAUSTED: usize = 20_000;
 
 pub type Questions = Box<dyn Iterator<Item = Pair> + Send>;
-
-/// Changes whenever a text's topic could, and so not when a topic is renamed.
-pub fn mark(classifier: &Classifier) -> String {
-    let deciding = (classifier.head_weights, &classifier.head.topic_of_row);
-    Digest::of(json(&deciding)).to_string()[..12].into()
-}
-
-pub fn is_drawn_for(mark: &str, pair: &Pair) -> bool {
-    pair.draw.as_ref().is_some_and(|draw| draw.model == mark)
-}
 
 pub struct Audit {
     pub model: Model,

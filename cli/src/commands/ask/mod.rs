@@ -1,4 +1,4 @@
-pub mod audit;
+mod audit;
 mod export;
 mod interview;
 mod page;

@@ -1,21 +1,21 @@
 //! Topics against answers that the model never trained on.
 
 use std::cmp::Reverse;
-use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::path::Path;
 
 use anyhow::Result;
 use cctop_clustering::audit::{self, Chance, Estimate, Verdict};
+use cctop_common::InputError;
 use cctop_common::error::excerpt;
-use cctop_common::model::{ANSWERS_FILE, Model};
-use cctop_common::pairs::{Pair, Pairs};
+use cctop_common::model::Model;
+use cctop_common::pairs::Pair;
 use cctop_common::task::{CUT, Output};
 use cctop_common::texts::Corpus;
-use cctop_common::{InputError, location};
 use serde_json::{Value, json};
 
 use super::Args;
-use crate::commands::ask::audit::{is_drawn_for, mark};
+use crate::audits::{is_drawn_for, mark, trained_on};
 use crate::encoders::load_model;
 use crate::material::{announce, announce_cut, read_answers};
 use crate::output::{print, print_json};
@@ -42,15 +42,6 @@ struct Report {
     weakest: Vec<audit::Score>,
     /// Two topics, and how many pairs across them belong together.
     overlapping: Vec<((u32, u32), usize)>,
-}
-
-pub fn trained_on(model: &Path, corpus: &mut Corpus) -> Result<HashSet<(usize, usize)>> {
-    let mut stored = Pairs::default();
-    if !location::is_absent(&model.join(ANSWERS_FILE)) {
-        stored.read(&model.join(ANSWERS_FILE), None, corpus)?;
-    }
-    let trained = stored.rows.iter().filter(|pair| !pair.test);
-    Ok(trained.map(Pair::ends).collect())
 }
 
 pub fn score(args: &Args, folder: &Path) -> Result<()> {

@@ -10,7 +10,6 @@ use cctop_common::texts::Source;
 use cctop_common::{InputError, location};
 
 use crate::predictions::Inference;
-pub use answers::trained_on;
 pub use labels::Classes;
 
 #[derive(clap::Args)]

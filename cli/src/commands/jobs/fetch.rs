@@ -10,7 +10,6 @@ use cctop_proto::JobReport;
 use serde_json::json;
 
 use super::OneJob;
-use crate::commands::train::fetch_files;
 use crate::delivery::Delivery;
 use crate::output::{FileArgs, OutputFolder, OutputModel, print_json};
 use crate::session::Session;
@@ -48,7 +47,7 @@ pub fn run(args: &Args) -> Result<()> {
 fn model(args: &Args, mut session: Session, id: Digest) -> Result<()> {
     OutputModel::open(&args.output, args.force)?.produce(id, || {
         let files = result(args, &session)?;
-        Ok(move |folder: &Path| fetch_files(&mut session, &files, folder))
+        Ok(move |folder: &Path| session.fetch_files(&files, folder))
     })
 }
 
@@ -96,7 +95,7 @@ fn files(args: &Args, mut session: Session, id: Digest) -> Result<()> {
     };
     OutputFolder::open(&args.output, args.force, ID_FILE, "job's result")?.produce(is_done, || {
         Ok(|folder: &Path| {
-            fetch_files(&mut session, &files, folder)?;
+            session.fetch_files(&files, folder)?;
             Ok(fs::write(folder.join(ID_FILE), id.to_string())?)
         })
     })

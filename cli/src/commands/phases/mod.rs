@@ -11,7 +11,6 @@ use cctop_common::job::Job;
 use cctop_common::location;
 use cctop_common::phases::{PhasesJob, REPORT_FILE, Report};
 
-use super::train::fetch_files;
 use crate::job_file::{JobFile, RunOptions};
 use crate::output::{OutputFolder, print, print_json};
 use crate::parcel::Parcel;
@@ -49,7 +48,7 @@ pub fn run_file(file: &JobFile, options: RunOptions) -> Result<()> {
                 |folder: &Path| read_report(folder).is_ok_and(|there| there.id == job.id());
             output.produce(is_done, || {
                 let (mut session, output) = run()?;
-                Ok(move |folder: &Path| fetch_files(&mut session, &output.files, folder))
+                Ok(move |folder: &Path| session.fetch_files(&output.files, folder))
             })?;
             read_report(&path)?
         }

@@ -13,7 +13,6 @@ use cctop_common::table::Table;
 use cctop_common::texts::{Corpus, Source};
 use cctop_common::{Digest, InputError};
 
-use super::train::fetch_files;
 use crate::encoders::{EncoderArgs, load_model};
 use crate::hardware::Hardware;
 use crate::heritage::{self, Heritage};
@@ -134,7 +133,7 @@ pub fn run(mut args: Args) -> Result<()> {
     output.produce(job.id(), || {
         let mut session = Session::start(&args.hardware)?;
         let files = session.run(&job, &parcel)?.remove(0).files;
-        Ok(move |folder: &Path| fetch_files(&mut session, &files, folder))
+        Ok(move |folder: &Path| session.fetch_files(&files, folder))
     })?;
     let next = Model::read(&args.output)?;
     material::announce_cut(

@@ -15,10 +15,6 @@ fn changes(model: &Model) -> Result<&Changes> {
     (model.changes.as_ref()).context("the model records no update")
 }
 
-fn topics(model: &Model) -> usize {
-    model.topics.iter().filter(|topic| topic.size > 0).count()
-}
-
 pub fn as_json(model: &Model, path: &Path, new_answers: usize, corrections: usize) -> Result<()> {
     let changes = changes(model)?;
     let new = changes.new.iter().filter_map(|&id| model.topic(id));
@@ -26,7 +22,7 @@ pub fn as_json(model: &Model, path: &Path, new_answers: usize, corrections: usiz
         "model": path.display().to_string(),
         "id": model.id,
         "parent": changes.parent,
-        "topics": topics(model),
+        "topics": model.topics_with_texts(),
         "answers": model.origin.answers,
         "new_answers": new_answers,
         "new_labels": corrections,
@@ -83,7 +79,7 @@ pub fn in_words(model: &Model, path: &Path) -> Result<()> {
     }
     eprintln!(
         "The model has {} topics. See them with: cctop topics list {path}",
-        topics(model)
+        model.topics_with_texts()
     );
     Ok(())
 }

@@ -14,7 +14,6 @@ use super::Texts;
 use crate::tensors::{to_array, unit};
 
 const PHRASES: usize = 8;
-const PHRASES_IN_A_NAME: usize = 3;
 const EXAMPLES: usize = 5;
 /// Of long texts, fewer are kept.
 const REMEMBERED_BYTES: usize = 16 << 20;
@@ -76,10 +75,8 @@ impl Sitters {
         for (((topic, phrases), size), kept) in topics.iter_mut().zip(phrases).zip(sizes).zip(kept)
         {
             if topic.name.is_empty() {
-                topic.name = match phrases.len().min(PHRASES_IN_A_NAME) {
-                    0 => format!("topic {}", topic.id),
-                    count => phrases[..count].join(", "),
-                };
+                topic.name =
+                    Topic::name_from(&phrases).unwrap_or_else(|| format!("topic {}", topic.id));
             }
             topic.size = size.round() as u64;
             topic.phrases = phrases;

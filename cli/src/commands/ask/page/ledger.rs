@@ -13,8 +13,8 @@ use cctop_common::table::{Stamp, TableAppender, TableWriter};
 use cctop_common::texts::Corpus;
 use jiff::Timestamp;
 
+use crate::audits::is_drawn_for;
 use crate::commands::ask::Args;
-use crate::commands::ask::audit::is_drawn_for;
 
 /// A file that has not changed for this long is taken to be saved completely.
 const STEADY: Duration = Duration::from_millis(100);
@@ -81,7 +81,6 @@ impl Ledger {
         self.known.contains(&pair.ends())
     }
 
-    /// Whether the pair was asked again, or skipped.
     pub fn was_revisited(&self, pair: &Pair) -> bool {
         self.revisited.contains(&pair.ends())
     }
@@ -209,7 +208,7 @@ impl Ledger {
 
     fn note(&mut self, row: &Pair) {
         self.known.insert(row.ends());
-        if matches!(row.action, Some(Action::Again | Action::Skip)) {
+        if revisits(row) {
             self.revisited.insert(row.ends());
         }
     }
@@ -229,6 +228,11 @@ impl Ledger {
         self.answered += usize::from(counts && row.same.is_some());
         self.answered -= usize::from(earlier.is_some_and(|(_, counted)| counted));
     }
+}
+
+/// Whether the row's pair was asked again, or skipped.
+pub fn revisits(row: &Pair) -> bool {
+    matches!(row.action, Some(Action::Again | Action::Skip))
 }
 
 /// The latest of our `own` rows that the `new` file lacks: a spreadsheet saved what it had loaded before

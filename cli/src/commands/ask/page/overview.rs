@@ -5,13 +5,12 @@ use std::cmp::Reverse;
 use cctop_clustering::phrases::distinctive_phrases;
 use cctop_clustering::standing::{SETTLED, Standing, is_settled};
 use cctop_common::error::excerpt;
-use cctop_common::model::Model;
+use cctop_common::model::{self, Model};
 use serde::Serialize;
 
 use crate::commands::ask::interview::{Interview, Space};
 
 const PHRASES: usize = 8;
-const PHRASES_IN_A_NAME: usize = 3;
 const EXAMPLES: usize = 3;
 const EXAMPLE_CHARACTERS: usize = 240;
 
@@ -93,14 +92,9 @@ impl Overview {
             let example = |row| excerpt(&text(row).text, EXAMPLE_CHARACTERS);
             let examples: Vec<String> = typical.into_iter().map(example).collect();
             Topic {
-                name: match (
-                    old_name(topic),
-                    &phrases[..phrases.len().min(PHRASES_IN_A_NAME)],
-                ) {
-                    (Some(name), _) => name.clone(),
-                    (None, []) => examples.first().cloned().unwrap_or_default(),
-                    (None, first) => first.join(", "),
-                },
+                name: (old_name(topic).cloned())
+                    .or_else(|| model::Topic::name_from(&phrases))
+                    .unwrap_or_else(|| examples.first().cloned().unwrap_or_default()),
                 new: model.is_some() && old_name(topic).is_none(),
                 size: (rows[topic] * scale).round() as u64,
                 phrases,

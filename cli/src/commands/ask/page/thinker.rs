@@ -6,9 +6,10 @@ use std::time::{Duration, Instant};
 use anyhow::Result;
 use cctop_clustering::standing::{RECENT, Standing, contradictions};
 use cctop_common::job::SHARD_TEXTS;
-use cctop_common::pairs::{Action, Pair, Pairs};
+use cctop_common::pairs::{Pair, Pairs};
 
 use super::SharedDesk;
+use super::ledger::revisits;
 use super::overview::Overview;
 use crate::commands::ask::interview::{Interview, Space};
 
@@ -138,7 +139,7 @@ impl Thinker<'_> {
         )?;
 
         let revisited: HashSet<_> = (self.pairs.rows.iter())
-            .filter(|row| matches!(row.action, Some(Action::Again | Action::Skip)))
+            .filter(|row| revisits(row))
             .map(Pair::ends)
             .collect();
         let doubted = contradictions(&answers, &standing.grouping.of_text, |place| {

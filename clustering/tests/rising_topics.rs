@@ -75,8 +75,8 @@ fn noise_growth_weekdays_and_partial_periods_raise_few_alarms() {
             ("two topics end", &|seed| simulate(seed, 56, |_| 1500, ends)),
             4,
         ),
-        (("restless days", &|seed| gusty(seed, 1)), 15),
-        (("restless weeks", &|seed| gusty(seed, 7)), 15),
+        (("restless days", &|seed| gusty(seed, 1)), 10),
+        (("restless weeks", &|seed| gusty(seed, 7)), 10),
     ];
     for ((name, world), most) in worlds {
         let alarms = runs_where(world, |topics| !topics.is_empty());

@@ -14,6 +14,7 @@ import re
 import sys
 import tempfile
 import time
+from collections.abc import Callable
 from datetime import date, timedelta
 from pathlib import Path
 
@@ -48,7 +49,7 @@ def write_texts(path: Path, count: int, topics: int) -> Path:
 
 def time_page(path: Path) -> None:
     with browser_page() as page:
-        deeds = {
+        deeds: dict[str, Callable[[], object]] = {
             "open": lambda: page.goto(path.as_uri()),
             "show all topics": lambda: page.dispatch_event("#show-all", "click"),
             "search": lambda: page.fill("#search", "password"),

@@ -16,7 +16,10 @@ from typing import Any
 
 import torch
 import torch.nn.functional as F
-from transformers import AutoModel, AutoTokenizer
+from transformers import AutoModel, AutoTokenizer, logging
+
+logging.set_verbosity_error()
+logging.disable_progress_bar()
 
 DEVICE = "cuda" if torch.cuda.is_available() else "cpu"
 MAX_TOKENS = 64

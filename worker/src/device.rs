@@ -10,8 +10,8 @@ use crate::bridge::cuda;
 
 /// What a CPU micro-batch may keep for its backward pass.
 const CPU_ACTIVATION_BYTES: u64 = 512 << 20;
-/// Larger micro-batches only leave the CPU's caches.
-const CPU_MOST_TOKENS: usize = 2048;
+/// Enough to repay a micro-batch's passes over the weights.
+const CPU_MOST_TOKENS: usize = 4096;
 const GPU_MOST_TOKENS: usize = 65_536;
 
 #[derive(Clone, Debug)]
@@ -124,10 +124,11 @@ impl Hardware {
     }
 
     /// The tokens in a micro-batch, so that its activations fit whatever the batch size.
-    pub(crate) fn token_budget(&self, architecture: &Architecture) -> usize {
-        // A layer keeps nine vectors of its width and two of its feed-forward's, float32 at worst.
-        let per_token =
-            4 * architecture.layers * (9 * architecture.width + 2 * architecture.feed_forward);
+    pub(crate) fn token_budget(&self, architecture: &Architecture, precision: Precision) -> usize {
+        // A layer keeps nine vectors of its width and two of its feed-forward's.
+        let numbers =
+            architecture.layers * (9 * architecture.width + 2 * architecture.feed_forward);
+        let per_token = numbers * self.arithmetic(precision).product.elt_size_in_bytes();
         let most = if self.device.is_cuda() {
             GPU_MOST_TOKENS
         } else {

@@ -127,7 +127,7 @@ pub fn load_embedder(
         tokenizer,
         &checkpoint,
         hardware.arithmetic(precision),
-        hardware.token_budget(&encoder.architecture),
+        hardware.token_budget(&encoder.architecture, precision),
     ))
 }
 

@@ -45,9 +45,10 @@ impl Workshop {
             },
             steps,
             seed: 0,
-            token_budget: schedule
-                .token_budget
-                .unwrap_or(self.hardware.token_budget(&encoder.architecture)),
+            token_budget: schedule.token_budget.unwrap_or(
+                self.hardware
+                    .token_budget(&encoder.architecture, benchmark.precision),
+            ),
         };
         let arithmetic = self.hardware.arithmetic(benchmark.precision);
         let mut trainer = Trainer::new(encoder, checkpoint, course, arithmetic);

@@ -50,9 +50,10 @@ impl Workshop {
             schedule: schedule.clone(),
             steps,
             seed: training.seed,
-            token_budget: schedule
-                .token_budget
-                .unwrap_or(self.hardware.token_budget(&encoder.architecture)),
+            token_budget: schedule.token_budget.unwrap_or(
+                self.hardware
+                    .token_budget(&encoder.architecture, training.precision),
+            ),
         };
         let arithmetic = self.hardware.arithmetic(training.precision);
         Ok(Trainer::new(encoder, checkpoint, course, arithmetic))

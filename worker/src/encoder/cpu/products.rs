@@ -126,7 +126,8 @@ fn each_tile<'a, T: Number>(
 ) {
     assert_eq!(right.columns, out.width);
     let (right, grid) = (&right.words(), Grid::new(out.count, out.width));
-    let span = (right.width / WIDTH - 1) * step + 1;
+    let words = right.width / WIDTH;
+    let span = (words - 1) * step + 1;
     each_piece(
         grid.pieces(),
         #[inline(always)]
@@ -135,12 +136,15 @@ fn each_tile<'a, T: Number>(
             let mut tile = [Line::ZERO; HEIGHT];
             for rows in cut(&rows, HEIGHT) {
                 let starts = std::array::from_fn(|row| left(rows.start + row)[..span].as_ptr());
+                // The next tile's rows, or this tile's share of the next panel.
+                let ahead =
+                    (left(0).as_ptr()).wrapping_add((rows.start + step.max(HEIGHT)) * words);
                 for columns in cut(&columns, WIDTH) {
                     let place = |row| out.place(row, columns.start, columns.len());
                     rows.clone().for_each(|row| prefetch(place(row)));
                     let panel = lines(right.row(columns.start / WIDTH));
                     // SAFETY: each row spans the panel's lines.
-                    unsafe { multiply(starts, step, panel, &mut tile) };
+                    unsafe { multiply(starts, step, ahead, panel, &mut tile) };
                     for (row, sums) in rows.clone().zip(&tile) {
                         // SAFETY: pieces do not overlap.
                         finish(unsafe { &mut *place(row) }, columns.start, sums);

@@ -18,11 +18,18 @@ impl Line {
 
 pub type Tile = [Line; HEIGHT];
 
-/// Multiplies rows, whose words lie `step` apart, by a panel.
+/// Multiplies rows, whose words lie `step` apart, by a panel. Meanwhile it fetches as many words
+/// from `ahead` into the second cache.
 ///
 /// # Safety
 /// Each row must have a word for each line of the panel.
-pub type Multiply = unsafe fn(rows: [*const f32; HEIGHT], step: usize, panel: &[Line], &mut Tile);
+pub type Multiply = unsafe fn(
+    rows: [*const f32; HEIGHT],
+    step: usize,
+    ahead: *const f32,
+    panel: &[Line],
+    &mut Tile,
+);
 
 /// Those that this CPU can run, fastest first.
 #[cfg(target_arch = "x86_64")]
@@ -65,6 +72,7 @@ mod x86 {
             pub unsafe fn $name(
                 rows: [*const f32; HEIGHT],
                 step: usize,
+                ahead: *const f32,
                 panel: &[Line],
                 tile: &mut Tile,
             ) {
@@ -78,6 +86,9 @@ mod x86 {
                         // SAFETY: a line is aligned and holds this part, and the caller vouches for the rows.
                         unsafe {
                             for (inner, line) in panel.iter().enumerate() {
+                                _mm_prefetch::<_MM_HINT_T1>(
+                                    ahead.wrapping_add(inner * HEIGHT).cast(),
+                                );
                                 let right = *line.0.as_ptr().cast::<Vectors>().add(part);
                                 for row in 0..$height {
                                     let left = $splat(*rows[row].add(inner * step));

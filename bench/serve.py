@@ -88,7 +88,7 @@ def serving(model: Path, work: Path) -> Iterator[Server]:
 
 def compare(server: Server, texts: list[str], predict_rate: float, seconds: int) -> None:
     print("| Clients | Texts in a request | Texts a second | Of `predict` | Mean batch | Latency: median, 99% |")
-    for clients, size in [(CLIENTS, 1), (CLIENTS, 8), (CLIENTS, 32), (1, 1)]:
+    for clients, size in [(1, 1), (CLIENTS, 1), (CLIENTS, 8), (CLIENTS, 32)]:
         before = [server.metric(f"batch_texts_{part}") for part in ("sum", "count")]
         report = server.load(texts, size, clients, seconds)
         batch = (server.metric("batch_texts_sum") - before[0]) / (server.metric("batch_texts_count") - before[1])

@@ -31,7 +31,7 @@ const MOST_AT_ONCE: i64 = 10_000;
     group = ArgGroup::new("table").args(["export", "audit"]).multiple(true),
     mut_arg("output", |output| output.conflicts_with("simulate").requires("table").help("Where --export or --audit writes its questions; the extension chooses the format [default: stdout]")),
     mut_arg("json", |json| json.requires(Resettable::Reset)),
-    mut_arg("label_column", |column| column.hide(true).conflicts_with("pairs"))
+    mut_arg("label_column", |column| column.hide(true).value_parser(|_: &str| Err::<String, _>("`ask` uses no labels; give them to `cctop train` with the answers")))
 )]
 pub struct Args {
     /// The answers so far, if any. Repeat the flag for several files; new answers go to the first

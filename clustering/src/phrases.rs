@@ -4,8 +4,9 @@
 //! a phrase must start and end with words that are.
 
 use std::collections::{HashMap, HashSet};
+use std::sync::LazyLock;
 
-use unicode_segmentation::UnicodeSegmentation;
+use icu_segmenter::{WordSegmenter, WordSegmenterBorrowed};
 
 /// A text's start says what it is about, and bounds the work.
 const WORDS_READ: usize = 80;
@@ -13,6 +14,10 @@ const LONGEST_PHRASE: usize = 3;
 const LONGEST_WORD_BYTES: usize = 48;
 /// How much commoner a word must be inside a topic than outside it.
 const LEAST_LIFT: f64 = 2.5;
+
+/// Its dictionaries find the words of Chinese, Japanese, Thai, Lao, Khmer and Burmese, which have no spaces.
+static SEGMENTER: LazyLock<WordSegmenterBorrowed> =
+    LazyLock::new(|| WordSegmenter::new_dictionary(Default::default()));
 
 struct Word<'a> {
     text: &'a str,
@@ -51,7 +56,7 @@ pub fn distinctive_phrases(
                         (count / inside) / ((everywhere[word] - count + 0.5) / (outside + 1.0)),
                     )
                 })
-                .filter(|&(word, lift)| lift >= LEAST_LIFT && word.chars().any(char::is_alphabetic))
+                .filter(|&(word, lift)| lift >= LEAST_LIFT && can_end_a_phrase(word))
                 .collect();
             best_phrases(own, &lift, wanted)
         })
@@ -105,6 +110,11 @@ fn best_phrases(texts: &[&str], lift: &HashMap<&str, f64>, wanted: usize) -> Vec
         .collect()
 }
 
+/// Japanese writes its particles and endings in hiragana, and its other words mostly not.
+fn can_end_a_phrase(word: &str) -> bool {
+    word.contains(|c: char| c.is_alphabetic() && !('ぁ'..='ゟ').contains(&c))
+}
+
 /// The shortest words are mostly grammar, in any language.
 fn substance(word: &str) -> f64 {
     (word.len().min(4) as f64 / 4.0).powi(2)
@@ -122,12 +132,15 @@ fn texts_with<'a>(
     counts
 }
 
-/// In scripts without spaces a "word" is about one character, and phrases join them again.
 fn words(text: &str) -> Vec<Word<'_>> {
-    let mut end = 0;
-    let short = text
-        .unicode_word_indices()
-        .filter(|(_, word)| word.len() <= LONGEST_WORD_BYTES);
+    let (mut boundary, mut end) = (0, 0);
+    let pieces = SEGMENTER.segment_str(text).map(|next| {
+        let start = std::mem::replace(&mut boundary, next);
+        (start, &text[start..next])
+    });
+    let short = pieces.filter(|(_, piece)| {
+        piece.len() <= LONGEST_WORD_BYTES && piece.contains(char::is_alphanumeric)
+    });
     short
         .take(WORDS_READ)
         .map(|(start, word)| {
@@ -174,10 +187,28 @@ mod tests {
 
     #[test]
     fn a_script_without_spaces_gets_words_and_not_sentences() {
-        let found = names([
-            &["我要退款", "退款很慢", "请问退款"],
-            &["我要密码", "密码很长", "请问密码"],
-        ]);
-        assert_eq!(found, [["退款"], ["密码"]]);
+        let chinese: [&[&str]; 2] = [
+            &["我想申请退款", "为什么退款还没有到账", "请问退款需要几天"],
+            &["我想修改密码", "为什么密码总是错误", "请问忘记密码怎么办"],
+        ];
+        assert_eq!(names(chinese), [["退款"], ["密码"]]);
+        let japanese: [&[&str]; 2] = [
+            &[
+                "請求書がまだ届いておりません",
+                "請求書を再発行してください",
+                "先月の請求書が見つかりません",
+            ],
+            &[
+                "パスワードを忘れてしまいました",
+                "パスワードを変えたいのですが",
+                "パスワードが消えてしまいました",
+            ],
+        ];
+        assert_eq!(names(japanese), [["請求書"], ["パスワード"]]);
+        let thai: [&[&str]; 2] = [
+            &["ยังไม่ได้รับพัสดุครับ", "พัสดุของฉันอยู่ที่ไหน", "พัสดุเสียหายมาก"],
+            &["ฉันลืมรหัสผ่านครับ", "เปลี่ยนรหัสผ่านไม่ได้", "รหัสผ่านของฉันผิด"],
+        ];
+        assert_eq!(names(thai), [["พัสดุ"], ["รหัสผ่าน"]]);
     }
 }

@@ -8,7 +8,7 @@ import torch
 from support import TICKETS, Cctop, load_tensors, random_encoder, read_rows, ticket_texts, write_rows
 
 
-@pytest.mark.parametrize(("precision", "bound"), [("float32", 1e-4), ("bfloat16", 0.05)])
+@pytest.mark.parametrize(("precision", "bound"), [("float32", 1e-4), ("int16", 2e-3), ("bfloat16", 0.05)])
 def test_every_instruction_set_gives_the_same_gradient(
     cctop: Cctop, tmp_path: Path, pairs: Path, precision: str, bound: float
 ) -> None:

@@ -3,8 +3,7 @@
 use cctop_common::InputError;
 use cctop_common::device::DeviceChoice;
 use cctop_proto::JobSpec;
-
-use crate::connection::Connection;
+use cctop_shared::connection::Connection;
 
 const MOST_LOCAL_WORKERS: u16 = 64;
 const JOB: &str = "Job on a cluster";

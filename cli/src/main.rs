@@ -3,31 +3,26 @@
 mod audits;
 mod charts;
 mod commands;
-mod connection;
 mod crew;
 mod delivery;
 mod encoders;
 mod estimate;
-mod exit;
 mod hardware;
 mod heritage;
 mod hub;
 mod interrupt;
 mod job_file;
-mod listening;
 mod local;
 mod material;
-mod origin;
 mod output;
 mod parcel;
 mod predictions;
 mod progress;
-mod serve_args;
 mod session;
-mod worker_args;
 
 use std::process::ExitCode;
 
+use cctop_shared::{exit, serve_args, worker_args};
 use clap::{CommandFactory, Parser};
 
 use commands::*;

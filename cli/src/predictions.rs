@@ -2,6 +2,7 @@
 
 use std::collections::HashSet;
 use std::fs::File;
+use std::hash::BuildHasher;
 use std::io::{BufRead, BufReader, BufWriter, Seek, Write};
 
 use anyhow::{Context, Result};
@@ -65,7 +66,8 @@ impl Rows {
             count += 1;
             empty += u64::from(!has_text);
             if has_text {
-                distinct.insert(Digest::of(&row.text));
+                // Only for a count, and a quarter of a digest's size.
+                distinct.insert(distinct.hasher().hash_one(&row.text));
                 sharder.push(row.text)
             } else {
                 Ok(())

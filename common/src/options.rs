@@ -41,13 +41,15 @@ pub enum PairLoss {
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize, ValueEnum)]
 #[serde(rename_all = "kebab-case")]
 pub enum Precision {
-    /// bfloat16 wherever the hardware has it
+    /// The fastest that the hardware has
     #[default]
     Fast,
     /// bfloat16 on a GPU, float32 on a CPU
     Auto,
     Float32,
     Bfloat16,
+    /// float32, but on a CPU with AVX2 the products take whole numbers
+    Int16,
 }
 
 #[derive(Args, Clone, Debug, Default, PartialEq, Serialize, Deserialize)]

@@ -7,6 +7,7 @@ use cctop_common::options::Precision;
 use tch::{Cuda, Device, Kind};
 
 use crate::bridge::cuda;
+use crate::encoder::Products;
 
 /// What a CPU micro-batch may keep for its backward pass.
 const CPU_ACTIVATION_BYTES: u64 = 512 << 20;
@@ -32,6 +33,8 @@ pub(crate) struct Arithmetic {
     pub stream: Kind,
     /// Whether our own CPU kernels stand in for libtorch's operators.
     pub own_kernels: bool,
+    /// Whether they round float32 operands to whole numbers, for the products alone.
+    pub rounds_to_int16: bool,
 }
 
 impl Hardware {
@@ -111,8 +114,12 @@ impl Hardware {
         let narrow = match precision {
             Precision::Fast => self.has_bfloat16,
             Precision::Auto => self.has_bfloat16 && on_gpu,
-            Precision::Float32 => false,
+            Precision::Float32 | Precision::Int16 => false,
             Precision::Bfloat16 => true,
+        };
+        let wants_int16 = match precision {
+            Precision::Fast => !narrow && Products::are_fastest_in_int16(),
+            asked => asked == Precision::Int16,
         };
         let product = if narrow { Kind::BFloat16 } else { Kind::Float };
         Arithmetic {
@@ -120,6 +127,7 @@ impl Hardware {
             product,
             stream: if on_gpu { product } else { Kind::Float },
             own_kernels: !on_gpu,
+            rounds_to_int16: wants_int16 && !on_gpu && Products::of(Kind::Int16).count() > 0,
         }
     }
 
@@ -144,10 +152,10 @@ impl Arithmetic {
     }
 
     pub fn precision(self) -> Precision {
-        if self.product == Kind::Float {
-            Precision::Float32
-        } else {
-            Precision::Bfloat16
+        match self.product {
+            _ if self.rounds_to_int16 => Precision::Int16,
+            Kind::Float => Precision::Float32,
+            _ => Precision::Bfloat16,
         }
     }
 }

@@ -3,10 +3,10 @@ use std::time::Duration;
 use anyhow::{Context, Result};
 use cctop_common::store::{Objects, Store, parse_duration};
 use cctop_coordinator::{Coordinator, Settings};
+use cctop_shared::listening::{Access, StopSignals};
 use tonic::transport::Identity;
 
 use crate::interrupt::RUNTIME;
-use crate::listening::{Access, StopSignals};
 use crate::output::print;
 
 /// A time that local mode takes from the environment too.

@@ -4,11 +4,11 @@ use std::time::Duration;
 
 use anyhow::{Context, Result};
 use cctop_common::InputError;
+use cctop_shared::listening::StopSignals;
+use cctop_shared::worker_args::WorkerArgs;
 
 use crate::crew;
 use crate::interrupt::RUNTIME;
-use crate::listening::StopSignals;
-use crate::worker_args::WorkerArgs;
 
 const RESTART_INTERVAL: Duration = Duration::from_secs(1);
 

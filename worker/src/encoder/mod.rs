@@ -15,6 +15,7 @@ use cctop_common::model::Encoder;
 use tch::Tensor;
 
 pub use bert::Bert;
+pub use cpu::products::Products;
 pub use packed::{Packed, Size, runs_within};
 pub use tokens::{Tokenizer, Tokens};
 pub use weights::{Checkpoint, WORDS};

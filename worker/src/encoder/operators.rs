@@ -38,7 +38,11 @@ pub struct Dropout(Option<(Tensor, f64)>);
 /// The methods that take a tensor by value may overwrite it.
 impl Arithmetic {
     fn products(self, layer: &Affine) -> Option<Products> {
-        self.own_kernels.then(|| Products::suiting(&layer.weight))?
+        let kind = match self.rounds_to_int16 {
+            true => Kind::Int16,
+            false => self.product,
+        };
+        (self.own_kernels).then(|| Products::suiting(&layer.weight, kind))?
     }
 
     pub(super) fn linear(self, layer: &Affine, input: &Tensor) -> Tensor {

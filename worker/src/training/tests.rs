@@ -119,7 +119,13 @@ impl Group for Threads<'_> {
 
 #[test]
 fn the_number_of_ranks_changes_no_loss() {
-    let alone = losses(trainer(1000, Precision::Float32), &mut Alone);
+    for precision in [Precision::Float32, Precision::Int16] {
+        assert_ranks_agree(precision);
+    }
+}
+
+fn assert_ranks_agree(precision: Precision) {
+    let alone = losses(trainer(1000, precision), &mut Alone);
     assert!(
         alone[44..].iter().sum::<f64>() < alone[..6].iter().sum::<f64>(),
         "it learns"
@@ -133,7 +139,7 @@ fn the_number_of_ranks_changes_no_loss() {
                     tch::set_num_threads(1);
                     assert_agree(
                         &losses(
-                            trainer(1000, Precision::Float32),
+                            trainer(1000, precision),
                             &mut Threads {
                                 rank,
                                 buffers,
@@ -230,7 +236,11 @@ fn bfloat16_gradients_are_close_to_float32s() {
 
 #[test]
 fn our_kernels_and_libtorchs_operators_agree() {
-    for (precision, bound) in [(Precision::Float32, 1e-5), (Precision::Bfloat16, 0.03)] {
+    for (precision, bound) in [
+        (Precision::Float32, 1e-5),
+        (Precision::Int16, 1e-3),
+        (Precision::Bfloat16, 0.03),
+    ] {
         let [own, plain] = [true, false].map(|own_kernels| {
             let arithmetic = Arithmetic {
                 own_kernels,

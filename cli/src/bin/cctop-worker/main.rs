@@ -11,23 +11,12 @@ use axum::http::StatusCode;
 use axum::routing::get;
 use cctop_common::device::DeviceChoice;
 use cctop_common::digest::json;
+use cctop_shared::{exit, serve_args, worker_args};
 use cctop_worker::{Hardware, Settings, exit_now};
 use clap::Parser;
 use tokio::runtime::Runtime;
 
-#[path = "../../connection.rs"]
-mod connection;
-#[path = "../../exit.rs"]
-mod exit;
-#[path = "../../listening.rs"]
-mod listening;
-#[path = "../../origin.rs"]
-mod origin;
 mod serve;
-#[path = "../../serve_args.rs"]
-mod serve_args;
-#[path = "../../worker_args.rs"]
-mod worker_args;
 
 static IS_LINKED: AtomicBool = AtomicBool::new(false);
 

@@ -6,8 +6,8 @@ use std::time::Duration;
 use anyhow::Result;
 use cctop_common::error::excerpt;
 use cctop_proto::{JobId, JobReport, Nothing};
+use cctop_shared::connection::Connection;
 
-use crate::connection::Connection;
 use crate::output::{print, print_json};
 use crate::session::Session;
 use view::{JobView, WorkerView};

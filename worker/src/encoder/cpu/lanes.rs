@@ -3,6 +3,8 @@
 use super::Registers;
 
 pub const LANES: usize = 16;
+/// Adding this leaves the nearest whole number in the low bits.
+pub const ROUNDER: f32 = 1.5 * (1 << 23) as f32;
 
 pub type Lanes = [f32; LANES];
 
@@ -83,8 +85,6 @@ pub fn transposed(square: [Lanes; LANES], registers: Registers) -> [Lanes; LANES
 /// eˣ for x ≤ 0, to float32's precision and without a branch. Below -60 it gives 0.
 #[inline(always)]
 pub fn exp_negative(x: f32) -> f32 {
-    // Adding this leaves the nearest whole number in the low bits.
-    const ROUNDER: f32 = 1.5 * (1 << 23) as f32;
     const LN_2_HIGH: f32 = 355.0 / 512.0;
     const LN_2_LOW: f32 = (std::f64::consts::LN_2 - 355.0 / 512.0) as f32;
     let shifted = x.mul_add(std::f32::consts::LOG2_E, ROUNDER);

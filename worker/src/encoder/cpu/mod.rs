@@ -7,9 +7,11 @@ pub mod attention;
 mod lanes;
 mod panels;
 pub mod products;
+mod rounded;
 pub mod rowwise;
 mod small_matrix;
 mod tile;
+mod tiling;
 
 use std::marker::PhantomData;
 use std::ops::Range;

@@ -33,7 +33,20 @@ impl Panels {
 
     /// For a sum that runs down these `rows`.
     pub fn down<T: Number>(source: &Rows<T>, rows: Range<usize>) -> Self {
-        let lines = rows.len().div_ceil(T::IN_WORD);
+        Self::down_as(source, rows, T::IN_WORD, |_| {
+            #[inline(always)]
+            |_, first: T, next| first.word(next)
+        })
+    }
+
+    /// Likewise, with `in_word` rows in a word. A panel's function makes it of a column's next two numbers.
+    pub fn down_as<T: Number, Word: Fn(usize, T, T) -> f32>(
+        source: &Rows<T>,
+        rows: Range<usize>,
+        in_word: usize,
+        of_panel: impl Fn(usize) -> Word + Sync,
+    ) -> Self {
+        let lines = rows.len().div_ceil(in_word);
         let panels = Self::empty(source.width, lines);
         let (words, nothing) = (&panels.words(), &vec![T::ZERO; source.width]);
         each_piece(
@@ -41,7 +54,7 @@ impl Panels {
             #[inline(always)]
             |piece, (), _| {
                 for line in piece * PIECE_LINES..lines.min((piece + 1) * PIECE_LINES) {
-                    let row = rows.start + line * T::IN_WORD;
+                    let row = rows.start + line * in_word;
                     let next = match row + 1 < rows.end {
                         true => source.row(row + 1),
                         false => nothing,
@@ -52,14 +65,15 @@ impl Panels {
                     let own = |panel| unsafe { words.part_mut(panel, line * WIDTH, WIDTH) };
                     for (panel, (first, next)) in first.iter().zip(next).enumerate() {
                         prefetch(words.place(panel, (line + 2).min(lines - 1) * WIDTH, WIDTH));
+                        let word = of_panel(panel);
                         replace::<WIDTH, f32>(
                             own(panel),
                             #[inline(always)]
-                            |column, _| first[column].word(next[column]),
+                            |column, _| word(column, first[column], next[column]),
                         );
                     }
-                    for (column, (a, &b)) in first_rest.iter().zip(next_rest).enumerate() {
-                        own(first.len())[column] = a.word(b);
+                    for (column, (&a, &b)) in first_rest.iter().zip(next_rest).enumerate() {
+                        own(first.len())[column] = of_panel(first.len())(column, a, b);
                     }
                 }
             },

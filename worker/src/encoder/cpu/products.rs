@@ -3,50 +3,64 @@
 //! libtorch's float32 products reach under half of an AMD processor's rate. Its bfloat16 ones compile
 //! a kernel for every new number of tokens, and cannot add to a float32 gradient.
 
-use std::ops::Range;
-
 use tch::{Kind, Tensor};
 
 use super::lanes::replace;
-use super::panels::{Panels, lines};
-use super::tile::{self, HEIGHT, Line, Multiply, WIDTH};
-use super::{Number, Rows, cut, each_piece, empty, for_kind, prefetch};
-
-/// Two panels of bfloat16 results are whole cache lines, so threads share none.
-const PIECE_COLUMNS: usize = 2 * WIDTH;
-const PIECES_FOR_A_THREAD: usize = 8;
-/// Fewer rows do not repay fetching the panels.
-const LEAST_PIECE_ROWS: usize = 8 * HEIGHT;
-/// Keeps a weight gradient's panels in the second cache.
-const MOST_LINES: usize = 512;
+use super::panels::Panels;
+use super::tile::{self, Multiply, WIDTH};
+use super::tiling::{each_tile, passes};
+use super::{Number, Rows, empty, for_kind, rounded};
 
 #[derive(Clone, Copy)]
-pub struct Products(Multiply);
+pub struct Products {
+    multiply: Multiply,
+    /// That of the tensors; or `Int16`, which float32 ones are rounded to.
+    kind: Kind,
+}
 
 impl Products {
+    /// This CPU's, fastest first.
+    pub fn of(kind: Kind) -> impl Iterator<Item = Self> {
+        tile::for_this_cpu(kind).map(move |multiply| Self { multiply, kind })
+    }
+
+    /// AVX-512 multiplies float32 faster than AVX2 does whole numbers.
+    pub fn are_fastest_in_int16() -> bool {
+        #[cfg(target_arch = "x86_64")]
+        return *super::INSTRUCTIONS == super::Instructions::Avx2;
+        #[cfg(not(target_arch = "x86_64"))]
+        false
+    }
+
     /// `None` where libtorch is to multiply by this weight.
-    pub fn suiting(weight: &Tensor) -> Option<Self> {
+    pub fn suiting(weight: &Tensor, kind: Kind) -> Option<Self> {
         let fills_words = weight.size().iter().all(|side| side % 2 == 0);
-        let multiply = tile::for_this_cpu(weight.kind()).next();
-        multiply.filter(|_| fills_words).map(Self)
+        Self::of(kind).next().filter(|_| fills_words)
     }
 
     /// `input · weightᵀ + bias`
     pub fn linear(self, input: &Tensor, weight: &Tensor, bias: &Tensor) -> Tensor {
-        for_kind!(input.kind(), linear(self.0, input, weight, bias))
+        match self.kind {
+            Kind::Int16 => rounded::linear(self.multiply, input, weight, bias),
+            kind => for_kind!(kind, linear(self.multiply, input, weight, bias)),
+        }
     }
 
     /// `gradient · weight`
     pub fn input_gradient(self, gradient: &Tensor, weight: &Tensor) -> Tensor {
-        for_kind!(gradient.kind(), input_gradient(self.0, gradient, weight))
+        match self.kind {
+            Kind::Int16 => rounded::input_gradient(self.multiply, gradient, weight),
+            kind => for_kind!(kind, input_gradient(self.multiply, gradient, weight)),
+        }
     }
 
     /// `sums += gradientᵀ · input`
     pub fn add_weight_gradient(self, gradient: &Tensor, input: &Tensor, sums: &mut Tensor) {
-        for_kind!(
-            input.kind(),
-            add_weight_gradient(self.0, gradient, input, sums)
-        )
+        let Self { multiply, kind } = self;
+        match kind {
+            Kind::Int16 => rounded::add_weight_gradient(multiply, gradient, input, sums),
+            _ => for_kind!(kind, add_weight_gradient(multiply, gradient, input, sums)),
+        }
     }
 }
 
@@ -73,7 +87,7 @@ fn product<T: Number>(multiply: Multiply, left: &Tensor, right: &Panels, bias: &
         right,
         &Rows::<T>::of(&result),
         #[inline(always)]
-        |out, first_column, sums| {
+        |out, (_, first_column), sums| {
             let bias = &bias[first_column..][..out.len()];
             replace::<WIDTH, T>(
                 out,
@@ -94,8 +108,7 @@ fn add_weight_gradient<T: Number>(
     let (gradient, input) = (Rows::<T>::of(gradient), Rows::<T>::of(input));
     let (sums, tokens) = (Rows::<f32>::of(sums), input.count);
     assert_eq!((gradient.count, gradient.width), (tokens, sums.count));
-    let passes = tokens.div_ceil(MOST_LINES * T::IN_WORD);
-    for tokens in cut(&(0..tokens), tokens.div_ceil(passes)) {
+    for tokens in passes(tokens, T::IN_WORD) {
         let [left, right] = [&gradient, &input].map(|side| Panels::down(side, tokens.clone()));
         let left = &left.words();
         each_tile(
@@ -112,82 +125,6 @@ fn add_weight_gradient<T: Number>(
                 );
             },
         );
-    }
-}
-
-/// Multiplies the `left` rows, whose words lie `step` apart, by `right`. Each line of each tile goes to
-/// `finish` with its place in `out` and its first column. `left` must also give rows to fill the last tile.
-fn each_tile<'a, T: Number>(
-    multiply: Multiply,
-    (left, step): (impl Fn(usize) -> &'a [f32] + Sync, usize),
-    right: &Panels,
-    out: &Rows<T>,
-    finish: impl Fn(&mut [T], usize, &Line) + Sync,
-) {
-    assert_eq!(right.columns, out.width);
-    let (right, grid) = (&right.words(), Grid::new(out.count, out.width));
-    let words = right.width / WIDTH;
-    let span = (words - 1) * step + 1;
-    each_piece(
-        grid.pieces(),
-        #[inline(always)]
-        |piece, (), _| {
-            let (rows, columns) = grid.piece(piece);
-            let mut tile = [Line::ZERO; HEIGHT];
-            for rows in cut(&rows, HEIGHT) {
-                let starts = std::array::from_fn(|row| left(rows.start + row)[..span].as_ptr());
-                // The next tile's rows, or this tile's share of the next panel.
-                let ahead =
-                    (left(0).as_ptr()).wrapping_add((rows.start + step.max(HEIGHT)) * words);
-                for columns in cut(&columns, WIDTH) {
-                    let place = |row| out.place(row, columns.start, columns.len());
-                    rows.clone().for_each(|row| prefetch(place(row)));
-                    let panel = lines(right.row(columns.start / WIDTH));
-                    // SAFETY: each row spans the panel's lines.
-                    unsafe { multiply(starts, step, ahead, panel, &mut tile) };
-                    for (row, sums) in rows.clone().zip(&tile) {
-                        // SAFETY: pieces do not overlap.
-                        finish(unsafe { &mut *place(row) }, columns.start, sums);
-                    }
-                }
-            }
-        },
-    );
-}
-
-/// A result cut into pieces for the threads.
-#[derive(Clone, Copy)]
-struct Grid {
-    rows: usize,
-    columns: usize,
-    piece_rows: usize,
-}
-
-impl Grid {
-    fn new(rows: usize, columns: usize) -> Self {
-        let wanted = PIECES_FOR_A_THREAD * tch::get_num_threads() as usize;
-        let down = wanted.div_ceil(columns.div_ceil(PIECE_COLUMNS));
-        Self {
-            rows,
-            columns,
-            piece_rows: (rows.div_ceil(down).next_multiple_of(HEIGHT)).max(LEAST_PIECE_ROWS),
-        }
-    }
-
-    fn pieces(self) -> usize {
-        self.rows.div_ceil(self.piece_rows) * self.columns.div_ceil(PIECE_COLUMNS)
-    }
-
-    fn piece(self, number: usize) -> (Range<usize>, Range<usize>) {
-        let across = self.columns.div_ceil(PIECE_COLUMNS);
-        let (row, column) = (
-            number / across * self.piece_rows,
-            number % across * PIECE_COLUMNS,
-        );
-        (
-            row..self.rows.min(row + self.piece_rows),
-            column..self.columns.min(column + PIECE_COLUMNS),
-        )
     }
 }
 
@@ -225,12 +162,63 @@ mod tests {
                     [(tokens, inputs), (tokens, outputs as i64), (outputs, inputs), (1, outputs as i64)]
                         .map(|(rows, columns)| noise(rows, columns).to_kind(kind));
                 let [x, g, w, b] = [&input, &gradient, &weight, &bias].map(|own| own.to_kind(Kind::Double));
-                for products in tile::for_this_cpu(kind).map(Products) {
+                for products in Products::of(kind) {
                     assert_close(&products.linear(&input, &weight, &bias), &(x.mm(&w.tr()) + &b));
                     assert_close(&products.input_gradient(&gradient, &weight), &g.mm(&w));
                     let mut sums = weight.to_kind(Kind::Float).copy();
                     products.add_weight_gradient(&gradient, &input, &mut sums);
                     assert_close(&sums, &(g.tr().mm(&x) + &w));
+                }
+            }
+        }
+
+        /// Rows and columns of any size, and vectors at the limits: empty, parallel, or with one entry.
+        #[test]
+        fn whole_numbers_are_right_to_a_share_of_the_lengths(
+            tokens in prop_oneof![4..20usize, 90..2300usize], inputs in 2..70i64, outputs in 2..110usize,
+        ) {
+            let (inputs, outputs) = (2 * inputs, 2 * outputs);
+            let [input, gradient, weight] =
+                [(tokens, inputs), (tokens, outputs as i64), (outputs, inputs)].map(|(rows, columns)| {
+                    let sizes = |rows, columns| (noise(rows, columns) * 12.0).exp();
+                    let mut matrix = noise(rows, columns) * sizes(rows, 1) * sizes(1, columns);
+                    for _ in 0..2 {
+                        let _ = matrix.get(0).fill_(0.0);
+                        let _ = matrix.get(1).fill_(-7.0);
+                        let _ = matrix.get(2).fill_(1e-30).get(3).fill_(5.0);
+                        matrix = matrix.tr();
+                    }
+                    matrix
+                });
+            let assert_near = |found: Tensor, left: &Tensor, right: &Tensor| {
+                let [left, right] = [left, right].map(|side| side.to_kind(Kind::Double));
+                let length = |side: &Tensor, along| side.norm_scalaropt_dim(2, [along], true) + 1e-12;
+                let errors = (found - left.mm(&right)).abs() / (length(&left, 1) * length(&right, 0));
+                // Every entry may be off by half a unit in the same direction.
+                let worst = (left.size()[1] as f64).sqrt() / 32_000.0;
+                assert!(errors.max().double_value(&[]) < worst);
+                assert!(errors.mean(None).double_value(&[]) < 3e-5);
+            };
+            for products in Products::of(Kind::Int16) {
+                let bias = weight.select(1, 0).zeros_like().contiguous();
+                assert_near(products.linear(&input, &weight, &bias), &input, &weight.tr());
+                assert_near(products.input_gradient(&gradient, &weight), &gradient, &weight);
+                let mut sums = weight.zeros_like();
+                products.add_weight_gradient(&gradient, &input, &mut sums);
+                assert_near(sums, &gradient.tr(), &input);
+            }
+        }
+    }
+
+    #[test]
+    fn whole_numbers_hide_no_value_that_is_not_finite() {
+        for products in Products::of(Kind::Int16) {
+            for fault in [f64::NAN, f64::INFINITY] {
+                let (faulty, weight, mut sums) = (noise(4, 4), noise(4, 4), noise(4, 4));
+                let _ = faulty.get(1).get(2).fill_(fault);
+                products.add_weight_gradient(&faulty, &weight, &mut sums);
+                for result in [products.input_gradient(&faulty, &weight), sums] {
+                    assert!(!result.sum(None).double_value(&[]).is_finite());
                 }
             }
         }

@@ -1,6 +1,7 @@
 //! The innermost loop of a matrix product, for each instruction set that we have one for.
 //!
-//! It works on 32-bit words: one float32, or two bfloat16 that follow each other in the sum.
+//! It works on 32-bit words: one float32, or two bfloat16 or int16 that follow each other in the sum.
+//! The sums are float32, or for int16 the bits of an int32.
 
 use tch::Kind;
 
@@ -42,12 +43,14 @@ pub fn for_this_cpu(kind: Kind) -> impl Iterator<Item = Multiply> {
         is_x86_feature_detected!("avx512bf16")
             && std::arch::x86_64::__cpuid_count(7, 0).edx >> 22 & 1 == 1
     });
+    let has_avx2 = *INSTRUCTIONS >= Instructions::Avx2;
     let has_avx512 = *INSTRUCTIONS == Instructions::Avx512;
     let has_pairs = has_avx512 && is_x86_feature_detected!("avx512bf16") && !*HAS_AMX;
-    let all: [(Kind, bool, Multiply); 3] = [
+    let all: [(Kind, bool, Multiply); 4] = [
         (Kind::BFloat16, has_pairs, x86::avx512_bfloat16),
         (Kind::Float, has_avx512, x86::avx512),
-        (Kind::Float, *INSTRUCTIONS >= Instructions::Avx2, x86::avx2),
+        (Kind::Float, has_avx2, x86::avx2),
+        (Kind::Int16, has_avx2, x86::avx2_int16),
     ];
     all.into_iter()
         .filter_map(move |(own, runs, multiply)| (own == kind && runs).then_some(multiply))
@@ -65,66 +68,88 @@ mod x86 {
 
     use super::*;
 
-    /// Sums `$height` rows by three vectors at a time, which fills the registers.
+    /// A tile that takes several passes makes them over this many lines at a time, which stay in the first cache.
+    const CACHED_LINES: usize = 64;
+
+    /// Each pass sums `$height` rows by `$vectors` in the registers. With registers to spare, a turn of its
+    /// loop takes several lines.
     macro_rules! multiply {
-        ($name:ident, $features:literal, $vector:ty, $height:literal, $splat:ident, $add_product:expr) => {
+        ($name:ident: $features:literal, $height:literal by $vectors:literal $vector:ty, $in_turn:literal, $splat:ident, $add_product:ident) => {
             #[target_feature(enable = $features)]
             pub unsafe fn $name(
-                rows: [*const f32; HEIGHT],
+                mut rows: [*const f32; HEIGHT],
                 step: usize,
                 ahead: *const f32,
                 panel: &[Line],
                 tile: &mut Tile,
             ) {
-                type Vectors = [$vector; 3];
-                for (rows, tile) in rows
-                    .chunks_exact($height)
-                    .zip(tile.chunks_exact_mut($height))
-                {
-                    for part in 0..size_of::<Line>() / size_of::<Vectors>() {
-                        let mut sums = [[$splat(0.0); 3]; $height];
-                        // SAFETY: a line is aligned and holds this part, and the caller vouches for the rows.
-                        unsafe {
-                            for (inner, line) in panel.iter().enumerate() {
-                                _mm_prefetch::<_MM_HINT_T1>(
-                                    ahead.wrapping_add(inner * HEIGHT).cast(),
-                                );
-                                let right = *line.0.as_ptr().cast::<Vectors>().add(part);
-                                for row in 0..$height {
-                                    let left = $splat(*rows[row].add(inner * step));
-                                    for vector in 0..3 {
-                                        let sum = &mut sums[row][vector];
-                                        *sum = $add_product(left, right[vector], *sum);
-                                    }
+                type Vectors = [$vector; $vectors];
+                const PARTS: usize = size_of::<Line>() / size_of::<Vectors>();
+                const PASSES: usize = PARTS * HEIGHT / $height;
+                const NEXT_BYTES: usize = $in_turn * size_of::<Line>() / PASSES;
+                let mut ahead = ahead.cast::<i8>();
+                let most = if PASSES > 1 { CACHED_LINES } else { usize::MAX };
+                for (stretch, lines) in panel.chunks(most).enumerate() {
+                    let mut next = lines.as_ptr_range().end.cast::<i8>();
+                    let (turns, rest) = lines.as_chunks::<$in_turn>();
+                    for pass in 0..PASSES {
+                        let (first, part) = (pass / PARTS * $height, pass % PARTS);
+                        let (rows, tile) = (&rows[first..][..$height], &mut tile[first..][..$height]);
+                        // SAFETY: a line is aligned and holds this part.
+                        let own = |line: &Line| unsafe { *line.0.as_ptr().cast::<Vectors>().add(part) };
+                        let mut sums = match stretch {
+                            0 => [[$splat(0.0); $vectors]; $height],
+                            _ => std::array::from_fn(|row| own(&tile[row])),
+                        };
+                        let mut add = |inner: usize, line: &Line| {
+                            let right = own(line);
+                            for row in 0..$height {
+                                // SAFETY: the caller vouches for the rows.
+                                let left = $splat(unsafe { *rows[row].add(inner * step) });
+                                for vector in 0..$vectors {
+                                    let sum = &mut sums[row][vector];
+                                    *sum = $add_product(left, right[vector], *sum);
                                 }
                             }
-                            for (line, sums) in tile.iter_mut().zip(sums) {
-                                *line.0.as_mut_ptr().cast::<Vectors>().add(part) = sums;
+                        };
+                        for (turn, lines) in turns.iter().enumerate() {
+                            _mm_prefetch::<_MM_HINT_T1>(ahead);
+                            ahead = ahead.wrapping_add(($in_turn * 4 * HEIGHT).div_ceil(PASSES));
+                            if PASSES > 1 {
+                                for line in 0..NEXT_BYTES.div_ceil(64) {
+                                    _mm_prefetch::<_MM_HINT_T0>(next.wrapping_add(64 * line));
+                                }
+                                next = next.wrapping_add(NEXT_BYTES);
+                            }
+                            for (inner, line) in lines.iter().enumerate() {
+                                add($in_turn * turn + inner, line);
                             }
                         }
+                        for (inner, line) in rest.iter().enumerate() {
+                            add($in_turn * turns.len() + inner, line);
+                        }
+                        for (line, sums) in tile.iter_mut().zip(sums) {
+                            // SAFETY: as for `own`.
+                            unsafe { *line.0.as_mut_ptr().cast::<Vectors>().add(part) = sums };
+                        }
                     }
+                    rows = rows.map(|row| row.wrapping_add(lines.len() * step));
                 }
             }
         };
     }
 
-    multiply!(avx2, "avx2,fma", __m256, 4, _mm256_set1_ps, _mm256_fmadd_ps);
-    multiply!(
-        avx512,
-        "avx512f",
-        __m512,
-        8,
-        _mm512_set1_ps,
-        _mm512_fmadd_ps
-    );
-    multiply!(
-        avx512_bfloat16,
-        "avx512bf16",
-        __m512,
-        8,
-        _mm512_set1_ps,
-        add_pairs
-    );
+    multiply!(avx2: "avx2,fma", 4 by 3 __m256, 1, _mm256_set1_ps, _mm256_fmadd_ps);
+    multiply!(avx2_int16: "avx2", 4 by 2 __m256, 2, _mm256_set1_ps, add_whole_pairs);
+    multiply!(avx512: "avx512f", 8 by 3 __m512, 1, _mm512_set1_ps, _mm512_fmadd_ps);
+    multiply!(avx512_bfloat16: "avx512bf16", 8 by 3 __m512, 1, _mm512_set1_ps, add_pairs);
+
+    #[inline]
+    #[target_feature(enable = "avx2")]
+    fn add_whole_pairs(left: __m256, right: __m256, sum: __m256) -> __m256 {
+        let products = _mm256_madd_epi16(_mm256_castps_si256(left), _mm256_castps_si256(right));
+        _mm256_castsi256_ps(_mm256_add_epi32(products, _mm256_castps_si256(sum)))
+    }
 
     #[inline]
     #[target_feature(enable = "avx512bf16")]

@@ -12,11 +12,11 @@ use std::sync::Arc;
 use anyhow::{Context, Result};
 use cctop_common::location;
 use cctop_common::model::ModelFolder;
+use cctop_shared::listening::StopSignals;
+use cctop_shared::serve_args::ServeArgs;
 use cctop_worker::{Hardware, Predictor, batching, exit_now};
 use tokio::sync::watch;
 
-use crate::listening::StopSignals;
-use crate::serve_args::ServeArgs;
 use answers::Answers;
 use connections::Connections;
 use metrics::Metrics;

@@ -13,6 +13,7 @@ use axum::routing::{get, post};
 use axum::{Json, Router};
 use cctop_coordinator::METRICS_CONTENT_TYPE;
 use cctop_proto::Token;
+use cctop_shared::origin;
 use cctop_worker::batching::{Queue, Unanswered};
 use serde_json::json;
 
@@ -20,7 +21,6 @@ use super::answers::Answers;
 use super::metrics::Metrics;
 use super::refusal::Refusal;
 use super::request::Reception;
-use crate::origin;
 
 /// So that a stuck device holds no caller, and no shutdown, for ever.
 const ANSWERS_WITHIN: Duration = Duration::from_secs(600);

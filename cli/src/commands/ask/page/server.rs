@@ -12,12 +12,12 @@ use axum::routing::{get, post};
 use axum::serve::ListenerExt;
 use axum::{Json, Router};
 use cctop_common::{Digest, InputError};
+use cctop_shared::origin;
 use serde::Deserialize;
 
 use super::desk::{Deed, Desk};
 use super::{Options, SharedDesk, seats};
 use crate::interrupt::RUNTIME;
-use crate::origin;
 
 /// A fixed port lets an open page find the program again after a restart.
 const USUAL_PORT: u16 = 8377;

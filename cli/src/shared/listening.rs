@@ -1,4 +1,4 @@
-//! Where a service listens, who is let in, and when it stops. Both binaries use this file.
+//! Where a service listens, who is let in, and when it stops.
 
 use std::io;
 use std::path::PathBuf;

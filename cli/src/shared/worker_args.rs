@@ -1,4 +1,4 @@
-//! The flags of `cctop worker`, which hands them on to `cctop-worker`. Both binaries use this file.
+//! The flags of `cctop worker`, which hands them on to `cctop-worker`.
 
 use std::net::{IpAddr, SocketAddr};
 

@@ -1,4 +1,4 @@
-//! How clients and workers reach a coordinator. Both binaries use this file.
+//! How clients and workers reach a coordinator.
 
 use std::path::PathBuf;
 

@@ -1,4 +1,4 @@
-//! Keeps the sites in a user's browser away from our HTTP servers. Both binaries use this file.
+//! Keeps the sites in a user's browser away from our HTTP servers.
 
 use std::net::IpAddr;
 

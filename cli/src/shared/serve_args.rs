@@ -1,4 +1,4 @@
-//! The flags of `cctop serve`, which hands them on to `cctop-worker`. Both binaries use this file.
+//! The flags of `cctop serve`, which hands them on to `cctop-worker`.
 
 use std::path::PathBuf;
 use std::time::Duration;

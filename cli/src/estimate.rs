@@ -47,7 +47,8 @@ pub fn tuning_seconds(
             1.0,
         ),
         _ => {
-            training(Schedule::shape(architecture), job.answers, 2.0)
+            // Pairs share texts.
+            training(Schedule::shape(architecture).among(texts), job.answers, 1.3)
                 + 2.0 * texts as f64
                 + training(Schedule::teach(architecture), texts, 1.0)
         }

@@ -59,6 +59,16 @@ impl Schedule {
         }
     }
 
+    /// Trains on no more pairs than there are `texts`. Grouping still hears every answer, and teaching
+    /// then passes them on with far less encoding.
+    pub fn among(self, texts: usize) -> Self {
+        let steps = texts.div_ceil(self.batch) as u64;
+        Self {
+            most_steps: steps.clamp(self.least_steps, self.most_steps),
+            ..self
+        }
+    }
+
     /// The default recipe's last stage, on texts with topics.
     pub fn teach(architecture: &Architecture) -> Self {
         Self {
@@ -217,6 +227,19 @@ mod tests {
             paper.rate(0, Pace::new(15_800)),
             paper.rate(15_799, Pace::new(15_800))
         );
+    }
+
+    #[test]
+    fn many_answers_about_few_texts_are_not_all_trained_on() {
+        let schedule = Schedule {
+            epochs: 1.0,
+            least_steps: 100,
+            most_steps: 4000,
+            batch: 64,
+            ..Schedule::paper()
+        };
+        let steps = |texts| schedule.clone().among(texts).steps(20_000);
+        assert_eq!([500, 12_800, 30_000].map(steps), [100, 200, 313]);
     }
 
     #[test]

@@ -37,6 +37,10 @@ MINILM = "sentence-transformers/all-MiniLM-L6-v2"
 PAPER_STEPS = 15_800
 
 
+def step_seconds(*command: object) -> float:
+    return float(json.loads(cctop(*command))["step_ms"]) / 1e3
+
+
 @dataclass
 class Bench:
     data: Path
@@ -74,19 +78,23 @@ class Bench:
         )
         ways, steps = (("paper", "tuned", "compiled", "packed"), 40) if ON_GPU else (("tuned",), 8)
         for name, pairs in (("banking77", 64 if ON_GPU else 32), ("dbpedia", 256 if ON_GPU else 32)):
-            flags = ("--encoder", self.encoder, "--batch", pairs, "--max-tokens", MAX_TOKENS, "--steps", 2 * steps)
-            command = ("bench", self.data / name / "train.csv.gz", *flags, "--precision", self.precision, "--json")
-            first = json.loads(cctop(*command))
+            flags = ("--encoder", self.encoder, "--batch", pairs, "--max-tokens", MAX_TOKENS, "--steps", steps)
+            command = ("bench", self.data / name / "train.csv.gz", *flags, "--json", "--precision")
+            first = json.loads(cctop(*command, self.precision))
             narrow = first["precision"] == "bfloat16"
+            shared = "bfloat16" if narrow else "float32"
             rivals: dict[str, Callable[[], float]] = {
                 way: trainer(way, self.encoder, self.texts(name), pairs, steps, narrow) for way in ways
             }
-            rivals["cctop"] = partial(lambda command: json.loads(cctop(*command))["step_ms"] / 1e3, command)
+            rivals["cctop"] = partial(step_seconds, *command, shared)
+            if first["precision"] == "int16":
+                # PyTorch cannot train in it, so it stands beside the comparison.
+                rivals["in int16"] = partial(step_seconds, *command, "int16")
             rivals["limit"] = partial(
                 lambda work, narrow: work / product_flops(narrow), 6 * weights * first["tokens_per_step"], narrow
             )
             times = self.in_turns(rivals)
-            print(f"A step of {pairs} pairs of {name}, {first['tokens_per_step']:.0f} tokens, {first['precision']}")
+            print(f"A step of {pairs} pairs of {name}, {first['tokens_per_step']:.0f} tokens, {shared}")
             for rival, time in times.items():
                 print(f"  {rival:9}{1e3 * time:9.1f} ms  {time / times['cctop']:.2f} of cctop's")
 
@@ -125,7 +133,7 @@ class Bench:
         for count in (100_000, 1_000_000) if ON_GPU else (10_000, 100_000):
             command = ("predict", self.model, self.text_file("banking77", count), "-o", self.work / f"{count}.csv")
             shutil.rmtree(self.work / "cache", ignore_errors=True)
-            script = [sys.executable, Path(__file__).with_name("memory.py"), *command]
+            script = [sys.executable, str(Path(__file__).with_name("memory.py")), *map(str, command)]
             said = subprocess.run(script, capture_output=True, text=True, check=True).stderr
             print(f"Predicting {count} texts: {said.splitlines()[-1]}")
 

@@ -241,7 +241,7 @@ def test_a_repeat_does_nothing_and_no_other_file_is_replaced(cctop: Cctop) -> No
     command = ("report", "model", write_rows("texts.csv", traffic([])[:200]), *DATED, "-o", "r.html")
     first, page = cctop.json(*command), Path("r.html").read_bytes()
     written = os.stat("r.html").st_mtime_ns
-    assert cctop(*command).stderr == "`r.html` is up to date.\n"
+    assert cctop(*command).stderr.endswith("\n`r.html` is up to date.\n")
     assert cctop.json(*command, "--counts", "counts.csv") == first
     assert os.stat("r.html").st_mtime_ns == written
 

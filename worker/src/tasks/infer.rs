@@ -13,8 +13,8 @@ use crate::tensors::to_vec;
 
 /// What the last shard needed, kept for the next.
 pub enum Loaded {
-    Vectorizer(Encoder, Precision, Vectorizer),
-    Predictor(Classifier, Precision, Predictor),
+    Vectorizer(Encoder, Precision, Box<Vectorizer>),
+    Predictor(Classifier, Precision, Box<Predictor>),
 }
 
 impl Workshop {
@@ -28,7 +28,7 @@ impl Workshop {
             Some(Loaded::Vectorizer(of, at, kept)) if (&of, at) == (encoder, precision) => kept,
             other => {
                 drop(other);
-                Vectorizer::load(encoder, precision, &self.hardware, &|blob| self.get(blob))?
+                Vectorizer::load(encoder, precision, &self.hardware, &|blob| self.get(blob))?.into()
             }
         };
         let (vectors, cut) = vectorizer.vectors(&self.texts(shard)?)?;
@@ -50,6 +50,7 @@ impl Workshop {
                 Predictor::load(classifier, precision, &self.hardware, &|blob| {
                     self.get(blob)
                 })?
+                .into()
             }
         };
         let (predictions, cut) = predictor.predict(&self.texts(shard)?)?;

@@ -70,12 +70,12 @@ fn losses(mut trainer: Trainer, group: &mut dyn Group) -> Vec<f64> {
     trainer.losses.into_iter().map(f64::from).collect()
 }
 
-fn assert_agree(found: &[f64], expected: &[f64]) {
+fn assert_agree(found: &[f64], expected: &[f64], bound: f64) {
     assert!(
         found
             .iter()
             .zip(expected)
-            .all(|(a, b)| (a - b).abs() < 1e-4),
+            .all(|(a, b)| (a - b).abs() < bound),
         "{found:?}\n{expected:?}"
     );
 }
@@ -119,12 +119,12 @@ impl Group for Threads<'_> {
 
 #[test]
 fn the_number_of_ranks_changes_no_loss() {
-    for precision in [Precision::Float32, Precision::Int16] {
-        assert_ranks_agree(precision);
-    }
+    assert_ranks_agree(Precision::Float32, 1e-4);
+    // A weight's gradient is rounded by the length over a rank's own tokens.
+    assert_ranks_agree(Precision::Int16, 2e-3);
 }
 
-fn assert_ranks_agree(precision: Precision) {
+fn assert_ranks_agree(precision: Precision, bound: f64) {
     let alone = losses(trainer(1000, precision), &mut Alone);
     assert!(
         alone[44..].iter().sum::<f64>() < alone[..6].iter().sum::<f64>(),
@@ -147,6 +147,7 @@ fn assert_ranks_agree(precision: Precision) {
                             },
                         ),
                         alone,
+                        bound,
                     );
                 });
             }
@@ -197,7 +198,7 @@ fn a_failed_sum_and_a_copied_state_change_nothing() {
 fn the_token_budget_changes_no_loss() {
     let [whole, pair_by_pair] =
         [1000, 1].map(|budget| losses(trainer(budget, Precision::Float32), &mut Alone));
-    assert_agree(&pair_by_pair, &whole);
+    assert_agree(&pair_by_pair, &whole, 1e-4);
 }
 
 #[test]

@@ -93,10 +93,13 @@ mod x86 {
                     let mut next = lines.as_ptr_range().end.cast::<i8>();
                     let (turns, rest) = lines.as_chunks::<$in_turn>();
                     for pass in 0..PASSES {
-                        let (first, part) = (pass / PARTS * $height, pass % PARTS);
-                        let (rows, tile) = (&rows[first..][..$height], &mut tile[first..][..$height]);
+                        let down = pass / PARTS;
+                        let (first, part) = (down * $height, pass - down * PARTS);
+                        let (rows, tile) =
+                            (&rows[first..][..$height], &mut tile[first..][..$height]);
                         // SAFETY: a line is aligned and holds this part.
-                        let own = |line: &Line| unsafe { *line.0.as_ptr().cast::<Vectors>().add(part) };
+                        let own =
+                            |line: &Line| unsafe { *line.0.as_ptr().cast::<Vectors>().add(part) };
                         let mut sums = match stretch {
                             0 => [[$splat(0.0); $vectors]; $height],
                             _ => std::array::from_fn(|row| own(&tile[row])),

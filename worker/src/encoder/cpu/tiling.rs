@@ -6,8 +6,8 @@ use super::panels::{Panels, lines};
 use super::tile::{HEIGHT, Line, Multiply, WIDTH};
 use super::{Number, Rows, cut, each_piece, prefetch};
 
-/// Two panels of bfloat16 results are whole cache lines, so threads share none.
-const PIECE_COLUMNS: usize = 2 * WIDTH;
+/// Two longer panels than this push each other out of a second cache of 512 KiB.
+const MOST_PAIRED_LINES: usize = 768;
 const PIECES_FOR_A_THREAD: usize = 8;
 /// Fewer rows do not repay fetching the panels.
 const LEAST_PIECE_ROWS: usize = 8 * HEIGHT;
@@ -30,8 +30,11 @@ pub fn each_tile<'a, T: Number>(
     finish: impl Fn(&mut [T], (usize, usize), &Line) + Sync,
 ) {
     assert_eq!(right.columns, out.width);
-    let (right, grid) = (&right.words(), Grid::new(out.count, out.width));
+    let right = &right.words();
     let words = right.width / WIDTH;
+    // Only two panels of bfloat16 results are whole cache lines, which threads need not share.
+    let are_paired = words <= MOST_PAIRED_LINES || T::IN_WORD > 1;
+    let grid = Grid::new(out.count, out.width, WIDTH << usize::from(are_paired));
     let span = (words - 1) * step + 1;
     each_piece(
         grid.pieces(),
@@ -66,32 +69,34 @@ struct Grid {
     rows: usize,
     columns: usize,
     piece_rows: usize,
+    piece_columns: usize,
 }
 
 impl Grid {
-    fn new(rows: usize, columns: usize) -> Self {
+    fn new(rows: usize, columns: usize, piece_columns: usize) -> Self {
         let wanted = PIECES_FOR_A_THREAD * tch::get_num_threads() as usize;
-        let down = wanted.div_ceil(columns.div_ceil(PIECE_COLUMNS));
+        let down = wanted.div_ceil(columns.div_ceil(piece_columns));
         Self {
             rows,
             columns,
+            piece_columns,
             piece_rows: (rows.div_ceil(down).next_multiple_of(HEIGHT)).max(LEAST_PIECE_ROWS),
         }
     }
 
     fn pieces(self) -> usize {
-        self.rows.div_ceil(self.piece_rows) * self.columns.div_ceil(PIECE_COLUMNS)
+        self.rows.div_ceil(self.piece_rows) * self.columns.div_ceil(self.piece_columns)
     }
 
     fn piece(self, number: usize) -> (Range<usize>, Range<usize>) {
-        let across = self.columns.div_ceil(PIECE_COLUMNS);
+        let across = self.columns.div_ceil(self.piece_columns);
         let (row, column) = (
             number / across * self.piece_rows,
-            number % across * PIECE_COLUMNS,
+            number % across * self.piece_columns,
         );
         (
             row..self.rows.min(row + self.piece_rows),
-            column..self.columns.min(column + PIECE_COLUMNS),
+            column..self.columns.min(column + self.piece_columns),
         )
     }
 }

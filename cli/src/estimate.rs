@@ -48,11 +48,8 @@ pub fn tuning_seconds(
         ),
         _ => {
             // Pairs share texts.
-            training(
-                Schedule::shape(architecture).among(texts, job.answers),
-                job.answers,
-                1.3,
-            ) + 2.0 * texts as f64
+            training(Schedule::shape(architecture).among(texts), job.answers, 1.3)
+                + 2.0 * texts as f64
                 + training(Schedule::teach(architecture), texts, 1.0)
         }
     };

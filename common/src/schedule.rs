@@ -59,15 +59,12 @@ impl Schedule {
         }
     }
 
-    /// Trains on no more pairs than there are `texts`, and on fewer still beyond two `answers` for each.
-    /// Grouping hears them all and then leans less on the space, and teaching passes them on with less encoding.
-    pub fn among(self, texts: usize, answers: usize) -> Self {
-        let share = (2.0 * texts as f64 / answers as f64).min(1.0);
-        let steps = (share * texts as f64 / self.batch as f64).ceil() as u64;
-        let least_steps = (share.max(0.5) * self.least_steps as f64) as u64;
+    /// Trains on no more pairs than there are `texts`. Grouping still hears every answer, and teaching
+    /// then passes them on with far less encoding.
+    pub fn among(self, texts: usize) -> Self {
+        let steps = texts.div_ceil(self.batch) as u64;
         Self {
-            least_steps,
-            most_steps: steps.clamp(least_steps, self.most_steps),
+            most_steps: steps.clamp(self.least_steps, self.most_steps),
             ..self
         }
     }
@@ -241,8 +238,8 @@ mod tests {
             batch: 64,
             ..Schedule::paper()
         };
-        let steps = |texts| schedule.clone().among(texts, 20_000).steps(20_000);
-        assert_eq!([500, 8000, 12_800, 30_000].map(steps), [50, 100, 200, 313]);
+        let steps = |texts| schedule.clone().among(texts).steps(20_000);
+        assert_eq!([500, 12_800, 30_000].map(steps), [100, 200, 313]);
     }
 
     #[test]

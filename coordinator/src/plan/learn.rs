@@ -202,7 +202,7 @@ impl<'a> Plan<'a> {
     fn shape(&mut self, course: &mut Course, strength: f64) -> Result<Encoder, Stop> {
         let encoder = &course.job.encoder;
         let texts = course.job.shards().iter().map(|shard| shard.texts).sum();
-        let mut schedule = Schedule::shape(&encoder.architecture).among(texts, course.job.answers);
+        let mut schedule = Schedule::shape(&encoder.architecture).among(texts);
         schedule.learning_rate *= strength;
         let training = course.training(encoder, Objective::Shape, schedule);
         let title = "Shaping the space";

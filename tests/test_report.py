@@ -254,7 +254,7 @@ def test_a_repeat_does_nothing_and_no_other_file_is_replaced(cctop: Cctop) -> No
         (("--label-column", "tag"), "tag"),
     ]:
         said = cctop(*command, *flags, code=2).stderr
-        assert fault in said and "Read " not in said
+        assert fault in said and "Encoded " not in said
     assert Path("mine.csv").read_text() == "mine" and Path("r.html").read_bytes() == page
     assert "--by needs dates" in cctop("report", "model", TICKETS, "--by", "day", "-o", "a.html", code=2).stderr
     assert ".html" in cctop("report", "model", TICKETS, "-o", "a.pdf", code=2).stderr

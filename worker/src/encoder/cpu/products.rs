@@ -8,7 +8,7 @@ use tch::{Kind, Tensor};
 use super::lanes::replace;
 use super::panels::Panels;
 use super::tile::{self, Multiply, WIDTH};
-use super::tiling::{each_tile, passes};
+use super::tiling::{columns_of, each_tile, passes, rows_of};
 use super::{Number, Rows, empty, for_kind, rounded};
 
 #[derive(Clone, Copy)]
@@ -83,7 +83,7 @@ fn product<T: Number>(multiply: Multiply, left: &Tensor, right: &Panels, bias: &
     let result = empty(left.count, right.columns, T::KIND);
     each_tile(
         multiply,
-        (|row| left.row(row.min(left.count - 1)), 1),
+        rows_of(left),
         right,
         &Rows::<T>::of(&result),
         #[inline(always)]
@@ -113,7 +113,7 @@ fn add_weight_gradient<T: Number>(
         let left = &left.words();
         each_tile(
             multiply,
-            (|row| &left.row(row / WIDTH)[row % WIDTH..], WIDTH),
+            columns_of(left),
             &right,
             &sums,
             #[inline(always)]

@@ -9,15 +9,17 @@ use tch::{Kind, Tensor};
 
 use super::lanes::{ROUNDER, replace, sum};
 use super::panels::Panels;
+use super::rowwise::each_block;
 use super::tile::{Line, Multiply, WIDTH};
-use super::tiling::{each_tile, passes};
+use super::tiling::{columns_of, each_tile, passes, rows_of};
 use super::{Rows, cut, each_piece, empty};
 
 /// Leaves room for the rounding of the length itself.
 const LENGTH: f32 = 32_700.0;
 /// Added to a squared length, it outweighs all the squares that are too small for float32.
 const LEAST_SQUARE: f32 = 1e-24;
-const PIECE_ROWS: usize = 32;
+/// The rows whose squares a thread sums at once.
+const PIECE_ROWS: usize = 64;
 
 /// What 1 stands for in each vector. They fill the last panel.
 type Units = Vec<f32>;
@@ -51,7 +53,7 @@ pub fn add_weight_gradient(
         let left = &left.words();
         each_tile(
             multiply,
-            (|row| &left.row(row / WIDTH)[row % WIDTH..], WIDTH),
+            columns_of(left),
             &right,
             &sums,
             #[inline(always)]
@@ -73,7 +75,7 @@ fn product(multiply: Multiply, left: &Tensor, right: (Panels, Units), bias: &[f3
     let result = empty(left.count, right.columns, Kind::Float);
     each_tile(
         multiply,
-        (|row| left.row(row.min(left.count - 1)), 1),
+        rows_of(left),
         &right,
         &Rows::of(&result),
         #[inline(always)]
@@ -112,11 +114,11 @@ fn by_rows(matrix: &Tensor) -> (Tensor, Units) {
     let words = empty(source.count, source.width / 2, Kind::Float);
     let units = empty(source.count, 1, Kind::Float);
     let [own_words, own_units] = &[&words, &units].map(Rows::<f32>::of);
-    each_piece(
-        source.count.div_ceil(PIECE_ROWS),
+    each_block(
+        source.count,
         #[inline(always)]
-        |piece, (), _| {
-            for row in piece * PIECE_ROWS..source.count.min((piece + 1) * PIECE_ROWS) {
+        |_, rows| {
+            for row in rows {
                 // SAFETY: the row is this piece's.
                 let (words, kept) = unsafe { (own_words.row_mut(row), own_units.row_mut(row)) };
                 let values = source.row(row);
@@ -135,7 +137,7 @@ fn by_rows(matrix: &Tensor) -> (Tensor, Units) {
 
 /// For a sum that runs down these `rows`.
 fn by_columns(source: &Rows<f32>, rows: Range<usize>) -> (Panels, Units) {
-    let pieces: Vec<_> = cut(&rows, 2 * PIECE_ROWS).collect();
+    let pieces: Vec<_> = cut(&rows, PIECE_ROWS).collect();
     let partial = empty(pieces.len(), source.width, Kind::Float);
     let squares = &Rows::<f32>::of(&partial);
     each_piece(

@@ -10,7 +10,7 @@ use super::{Number, Rows, each_piece, empty, for_kind};
 const PIECE_ROWS: usize = 32;
 
 /// Runs `body` on each piece's number and rows.
-fn each_block(rows: usize, body: impl Fn(usize, Range<usize>) + Sync) {
+pub(super) fn each_block(rows: usize, body: impl Fn(usize, Range<usize>) + Sync) {
     each_piece(
         rows.div_ceil(PIECE_ROWS),
         #[inline(always)]

@@ -20,6 +20,16 @@ pub fn passes(tokens: usize, in_word: usize) -> impl Iterator<Item = Range<usize
     cut(&(0..tokens), tokens.div_ceil(count))
 }
 
+/// A matrix as the left of [`each_tile`]. Its last row fills the last tile.
+pub fn rows_of<'a>(matrix: &'a Rows<f32>) -> (impl Fn(usize) -> &'a [f32] + Sync, usize) {
+    (|row: usize| matrix.row(row.min(matrix.count - 1)), 1)
+}
+
+/// The columns of [`Panels::words`] as the left of [`each_tile`].
+pub fn columns_of<'a>(panels: &'a Rows<f32>) -> (impl Fn(usize) -> &'a [f32] + Sync, usize) {
+    (|row| &panels.row(row / WIDTH)[row % WIDTH..], WIDTH)
+}
+
 /// Multiplies the `left` rows, whose words lie `step` apart, by `right`. Each line of each tile goes to
 /// `finish` with its place in `out`, its row and its first column. `left` must also give rows to fill the last tile.
 pub fn each_tile<'a, T: Number>(

@@ -156,9 +156,16 @@ def page(browser: Browser) -> Iterator[Page]:
 def start(cctop: Cctop, tiny: Path) -> Iterator[Start]:
     started: list[subprocess.Popen[str]] = []
 
-    def start(*flags: object, texts: object = TICKETS, pairs: str = "pairs.csv", encoder: object = tiny) -> Program:
+    def start(
+        *flags: object,
+        texts: object = TICKETS,
+        pairs: str = "pairs.csv",
+        encoder: object = tiny,
+        questions: str | None = "pairs",
+    ) -> Program:
         listen = [] if "--listen" in flags else ["--listen", "127.0.0.1:0"]
         chosen = ["--encoder", encoder] if encoder else []
+        chosen += ["--questions", questions] if questions else []
         started.append(cctop.start("ask", texts, "--pairs", pairs, *listen, *chosen, *flags))
         return Program(started[-1])
 

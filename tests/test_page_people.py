@@ -137,6 +137,7 @@ def test_the_browser_is_started_without_the_token_in_its_arguments(cctop: Cctop,
     Path("xdg-open").chmod(0o755)
     environment = cctop.environment | {"PATH": f"{Path.cwd()}{os.pathsep}{os.environ['PATH']}"}
     command = [BINARY, "ask", TICKETS, "--pairs", "pairs.csv", "--encoder", tiny, "--listen", "127.0.0.1:0"]
+    command += ["--questions", "pairs"]
     terminal = pty.openpty()
     with subprocess.Popen(command, env=environment, stdout=subprocess.PIPE, stderr=terminal[1], text=True) as process:
         try:

@@ -1,4 +1,4 @@
-//! cctop learns a taxonomy of texts from a few answers to "do these two belong together?".
+//! cctop learns a taxonomy of texts from a few answers, such as "which topic is this?".
 //!
 //! Each operation is a function that takes options and returns a value. It reports through the
 //! [`Observer`] of its [`Context`], can be stopped with that context's [`CancelToken`], and never prints
@@ -74,7 +74,7 @@ pub use cctop_common::device::DeviceChoice;
 pub use cctop_common::events::{Event, Observer, Progress};
 pub use cctop_common::model::{DEFAULT_ENCODER, Model, Topic};
 pub use cctop_common::net::ClusterAddress;
-pub use cctop_common::options::{Learning, PairLoss, Precision, Recipe, Tuning};
+pub use cctop_common::options::{Learning, PairLoss, Precision, Questions, Recipe, Tuning};
 pub use cctop_common::{Context, InputError};
 pub use cctop_tables::TableInput;
 pub use cctop_tables::table::Encoding;
@@ -82,6 +82,7 @@ pub use cctop_tables::texts::{Source, Text};
 pub use {arrow_array, arrow_schema};
 
 pub use client::{CHECKPOINT_EVERY, Client, Detached, JobOptions, KEEP, LocalOptions, launcher};
-pub use encoders::EncoderOptions;
+pub use data::pick_accuracy::PickAccuracy;
+pub use encoders::{CleaningOptions, EncoderOptions};
 pub use ops::*;
 pub use output::Destination;

@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex};
 
 use anyhow::Result;
-use cctop::active::{Annotated, Annotator, AskOptions, Question, annotate};
+use cctop::active::{Annotated, Annotator, AskOptions, Question, Reply, annotate};
 use cctop::arrow_array::cast::AsArray;
 use cctop::arrow_array::types::{Float64Type, Int64Type};
 use cctop::arrow_array::{RecordBatch, record_batch};
@@ -194,12 +194,15 @@ impl Annotator for ByLength {
         4
     }
 
-    fn answer(&mut self, questions: &[Question]) -> Result<Vec<Option<bool>>> {
+    fn answer(&mut self, questions: &[Question]) -> Result<Vec<Option<Reply>>> {
         assert!(questions.len() <= 4);
         let reply = |question: &Question| {
             self.asked += 1;
+            let Question::Pair(a, b) = question else {
+                panic!("pairs are the default")
+            };
             (!self.asked.is_multiple_of(3))
-                .then(|| question.a.text.len().abs_diff(question.b.text.len()) < 20)
+                .then(|| Reply::Same(a.text.len().abs_diff(b.text.len()) < 20))
         };
         Ok(questions.iter().map(reply).collect())
     }

@@ -121,8 +121,13 @@ impl JobFile {
         }
         let beside = self.path.with_file_name("").join(text);
         let is_path = arg.get_value_parser().type_id() == TypeId::of::<PathBuf>();
-        // An encoder is a folder only if there is one, and otherwise a name.
-        Ok(match is_path || (key == "encoder" && beside.is_dir()) {
+        // An encoder is a folder only if there is one, and otherwise a name. So it is with a file of words.
+        let is_beside = match &*name(arg) {
+            "encoder" => beside.is_dir(),
+            "ignore-words" => beside.is_file(),
+            _ => is_path,
+        };
+        Ok(match is_beside {
             true => beside.into(),
             false => text.into(),
         })

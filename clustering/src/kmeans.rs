@@ -34,6 +34,20 @@ pub fn kmeans(rows: ArrayView2<f32>, count: usize, starts: usize, seed: u64) -> 
         .1
 }
 
+/// One short run, for when the clusters need only cover the rows.
+pub(crate) fn quick_kmeans(rows: ArrayView2<f32>, count: usize, seed: u64) -> KMeans {
+    const ROUNDS: usize = 6;
+    let (weights, none) = (vec![1.0; rows.nrows()], Array2::zeros((0, rows.ncols())));
+    grow(
+        rows,
+        &weights,
+        none.view(),
+        count,
+        ROUNDS,
+        &mut ChaCha8Rng::seed_from_u64(seed),
+    )
+}
+
 /// Weighted k-means that adds `count` centres after the `fixed` ones, which do not move.
 pub(crate) fn grow(
     rows: ArrayView2<f32>,

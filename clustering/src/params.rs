@@ -84,12 +84,28 @@ pub mod micro_clusters {
     pub const MAX_CONSTRAINED_POINTS: usize = 2_000;
     /// Up to this many answered texts all get a micro-cluster, however their pairs were drawn.
     pub const FEW_ROWS: usize = 200;
+    /// Each class gets this many of those micro-clusters before the rest go to the classes by their size.
+    pub const FIRST_OF_A_CLASS: usize = 5;
     /// Fewer "different" answers say too little about how their pairs were drawn.
     pub const ENOUGH_DIFFERENT: usize = 50;
     /// How fast the kernel for near pairs falls with the cosine. Higher is closer to single linkage.
     pub const NEAR_KERNEL_SHARPNESS: f32 = 15.0;
     /// The nearest micro-clusters, itself included, from which one's local density is measured.
     pub const DENSITY_NEIGHBOURS: usize = 6;
+}
+
+/// The share of "same" among random pairs, as it is estimated from pairs that were balanced.
+pub mod sampling {
+    /// The random pairs whose cosines are measured. Among many topics, few of them are very close.
+    pub const PROBES: usize = 50_000;
+    /// A pair is very close if it would be among this share of the "same" ones. With less, fewer "different" ones are.
+    pub const CLOSEST_SAME: f32 = 0.3;
+    /// At least this share of the very close random pairs is taken to be "same".
+    pub const MIN_PRECISION: f32 = 0.5;
+    /// That holds only if the encoder tells the topics apart, so it sets no higher share of "same" than this.
+    pub const MAX_SHARE_BY_PRECISION: f32 = 0.1;
+    /// By how many standard errors balanced pairs must be closer than random ones.
+    pub const MIN_Z_SCORE: f32 = 3.5;
 }
 
 /// The neighbour graph, and the two ways in which topics are carried to unanswered texts.
@@ -113,6 +129,68 @@ pub mod graph {
     pub const STEPS: usize = 3;
 }
 
+/// The words of the whole text.
+pub mod words {
+    /// A word in fewer texts is left out. It would gain little, and a model that held it could tell what they say.
+    pub const MIN_TEXTS: usize = 5;
+    /// The most words that count. It bounds the head, which has a weight for each word and topic.
+    pub const MAX_WORDS: usize = 12_000;
+    /// A word in more texts has no say in which are neighbours. It bounds the search's time.
+    pub const MAX_POSTINGS: usize = 1_000;
+    /// The dimensions of latent semantic analysis. Fewer join more words, and lose fine distinctions.
+    pub const LATENT_WIDTH: usize = 128;
+    /// The passes over the texts that find those dimensions.
+    pub const LATENT_ITERATIONS: usize = 3;
+}
+
+/// The Gaussian process that carries answered texts' topics to the others.
+pub mod kernel {
+    /// The weights of the plain vectors, the averaged vectors, the latent words, the words and noise, until answers
+    /// refit them.
+    pub const USUAL_WEIGHTS: [f32; 5] = [0.3, 0.6, 0.3, 0.5, 0.3];
+    /// How many observations those are worth when there is one class. More keep a few answers from swinging them.
+    pub const PRIOR_STRENGTH: f32 = 10.0;
+    /// The updates of the weights at each refit. Each inverts a matrix.
+    pub const LEARNING_STEPS: usize = 2;
+    /// The most observations that the weights are fitted to. It bounds the time of those inversions.
+    pub const MAX_LEARNT_FROM: usize = 800;
+    /// How fast the vectors' kernels fall with the cosine. It is low, so that they are nearly linear.
+    pub const GAMMA: f32 = 2.0;
+    /// The weight of a text's own vector beside its neighbourhood's. Less smooths more, also across topics.
+    pub const OWN_WEIGHT: f32 = 0.8;
+    /// The factor that turns scores into logits, until answers refit it.
+    pub const USUAL_SHARPNESS: f32 = 9.0;
+    /// The range in which they may set it.
+    pub const SHARPNESS_RANGE: (f32, f32) = (2.5, 25.0);
+    /// The share of picks that are assumed to be as good as random, and how many picks that assumption is worth.
+    pub const RANDOM_RATE_PRIOR: (f32, f32) = (0.03, 10.0);
+}
+
+/// The choice of picks.
+pub mod picks {
+    /// The texts among which a pick is chosen, and on which its worth is measured. Time grows with its square.
+    pub const CANDIDATES: usize = 1_200;
+    /// A text's doubt falls by a factor of e with this much margin between its two best scores.
+    pub const DOUBT_SCALE: f32 = 0.15;
+    /// A covariance under this share of a text's own variance counts as none. Many faint ones would add up to a
+    /// preference for texts that resemble everything.
+    pub const MIN_CORRELATION: f32 = 0.1;
+    /// The queue is refitted when the picks have grown by a quarter, and by at least this many.
+    pub const MIN_PICKS_BETWEEN_REFITS: usize = 25;
+    /// The most texts that stand for a model's topics. It bounds the time of a refit.
+    pub const MAX_MODEL_EXAMPLES: usize = 1_000;
+    /// The texts that a pick places for each unit of its score, which makes it comparable with a pair.
+    pub const TEXTS_PER_SCORE: f32 = 0.5;
+    /// The words that a person reads in the list of topics.
+    pub const WORDS_IN_THE_LIST: f32 = 15.0;
+    /// The odds that a topic and the one that it is most often taken for are one, if an annotator has used both.
+    pub const SYNONYM_ODDS: f32 = 0.002;
+    /// The same if they have no annotator in common, since colleagues name one thing in two ways.
+    pub const SYNONYM_ODDS_APART: f32 = 0.1;
+    /// How often a pick is taken for the other topic if the two are one, and if they are only close.
+    pub const CONFUSION_RATES: (f32, f32) = (0.55, 0.25);
+}
+
 /// The loop that infers topics: cut, cluster, assign, and refit the space.
 pub mod inference {
     /// The most texts that are compared with each other. It bounds time, which grows with its square.
@@ -120,11 +198,18 @@ pub mod inference {
     /// The dimensions in which texts are compared. Fewer are faster, and lose fine distinctions.
     pub const WIDTH: usize = 128;
     /// The shrinkage of the whitening where answers fix the topics. More shrinkage whitens less.
-    pub const ANSWERED_SHRINKAGE: f32 = 2.0;
+    pub const ANSWERED_SHRINKAGE: f32 = 4.0;
     /// The same where topics are only guessed. Whitening by those would erase what parts two merged topics.
     pub const GUESSED_SHRINKAGE: f32 = 50.0;
     /// The log-odds that a merger needs when no answer confirms it. A wrong merger loses a whole topic.
     pub const MERGE_MARGIN: f32 = 0.8;
+    /// Among picks, the log-odds that such a merger gains instead, since picks seek out the topics that are missing.
+    pub const PICKED_MERGE_BONUS: f32 = 1.0;
+    /// One "same" can join clusters that the vectors put far apart: its prior odds are at least this times the larger
+    /// one's share of the texts.
+    pub const ODDS_BY_SIZE: f32 = 3.0;
+    /// A cluster without labels is a topic of its own if its size leads one to expect this many.
+    pub const MISSING_LABELS: f32 = 6.0;
     /// The least uncertainty of a text when micro-clusters are placed, since even a sure text may hide a topic.
     pub const MIN_UNCERTAINTY: f32 = 0.25;
     /// The factor by which a text of a novel cluster attracts a micro-cluster more than others do.
@@ -137,8 +222,8 @@ pub mod inference {
     pub const VOTES: usize = 6;
     /// The micro-clusters for each expected topic. More are purer, and take more answers to join up.
     pub const MICRO_CLUSTERS_PER_TOPIC: usize = 5;
-    /// The share of each topic's texts, surest first, that self-training uses. The rest are too often wrong.
-    pub const PSEUDO_LABEL_SHARE: f32 = 0.9;
+    /// A text's two likeliest topics share its training target by their chances to this power. More makes it one-hot.
+    pub const TARGET_SHARPNESS: f32 = 1.3;
     /// The training weight of an answered text, whose topic is far surer than a pseudo-label.
     pub const CONSTRAINED_POINT_WEIGHT: f32 = 3.0;
     /// Two micro-clusters attract if more than this share of the votes put them together, and repel if fewer.
@@ -158,19 +243,29 @@ pub mod inference {
     pub const PENALTY_RANGE: (f32, f32) = (5.0, 60.0);
     /// The topics that are kept for each text. It bounds memory when there are many topics.
     pub const SHORTLIST: usize = 8;
-    /// The odds that a label gives its topic: enough to win over any doubt, and not over a text that is plainly of
-    /// another topic.
-    pub const LABEL_ODDS: f32 = 500.0;
     /// The passes of posterior propagation, and so the length of a chain of answers that can move a text.
     pub const BELIEF_PROPAGATION_SWEEPS: usize = 5;
+}
+
+/// How texts get their topics from the answered ones, and how many are expected to be right.
+pub mod placement {
+    /// The weight of label propagation beside the regression, where texts were answered about in pairs.
+    pub const NEIGHBOURS_WITH_PAIRS: f32 = 0.5;
+    /// The same where they have classes, for each share of the texts whose classes nobody has named yet.
+    pub const NEIGHBOURS_WHILE_UNSEEN: f32 = 2.0;
+    /// The factor on the logits from which accuracy is foretold. Picks are of typical texts, and so make the
+    /// regression seem better than it is.
+    pub const CAUTION: f32 = 0.9;
+    /// A head is surer of a text whose class it was given, so the certainty of that text is raised to this power.
+    pub const MEMORISED_POWER: f32 = 0.2;
+    /// The share of the texts of unnamed classes that are expected to be wrong beyond what the logits say.
+    pub const UNSEEN_ERRORS: f32 = 0.3;
 }
 
 /// The logistic model of whether two clusters are one topic, before any answer between them.
 pub mod prior {
     /// The cosine at which two micro-clusters are usually about as likely to share a topic as not.
     pub const MIDPOINT: f32 = 0.6;
-    /// The highest intercept where unseen topics are to be expected, so that a distant cluster stays apart.
-    pub const MAX_OPEN_INTERCEPT: f32 = -0.5;
     /// The number of the model's features.
     pub const FEATURES: usize = 9;
     /// The prior mean of each feature's weight, and its standard deviation. The answers refit the weights.
@@ -202,11 +297,9 @@ pub mod constraints {
     pub const SAME_WITHIN: f32 = 0.8;
     /// How often they belong together if the micro-clusters do not.
     pub const SAME_ACROSS: f32 = 0.02;
-    /// The log-odds by which a label links a micro-cluster to its class. They are finite, so that a stray label can
-    /// be overruled.
-    pub const LABEL_JOINS: f32 = 5.0;
-    /// The log-odds by which a label parts a micro-cluster from each other class.
-    pub const LABEL_PARTS: f32 = 3.0;
+    /// By how many the "same" answers between two classes must lead for them to be one, so that no single wrong
+    /// answer loses a class.
+    pub const SYNONYM_LEAD: i32 = 2;
     /// The fewest answers that others must check for the noise rate to be reported. With fewer it is mostly its prior.
     pub const MIN_CHECKED: usize = 20;
     /// The most "same" answers along which an answer's end is moved, since each of them may be wrong.
@@ -241,6 +334,8 @@ pub mod active {
     pub const MAX_CHANCE_NEW: f32 = 0.97;
     /// The probability that a cluster is one topic with some other that the vectors put far away.
     pub const DISTANT_MATCH_CHANCE: f32 = 0.1;
+    /// It grows by this times the squared share of "different" answers, which shows how little the vectors foretell.
+    pub const DISTANT_MATCHES_IF_DIFFERENT: f32 = 6.0;
     /// What is left of a question's score for each pending question about the same part. It makes a batch diverse.
     pub const PENDING_PART: f32 = 0.6;
     /// What is left of it for each pending question about the same two clusters.
@@ -256,15 +351,15 @@ pub mod active {
     pub const MIN_ANSWERS_BETWEEN_REFITS: usize = 50;
     /// The factor on the score of a question about a novel cluster, so that an update asks about those first.
     pub const NOVEL_PRIORITY: f32 = 10.0;
-    /// The bounds on the number of latest answers whose effect is measured. Between them it is one for each text.
-    pub const RECENT_ANSWERS: (usize, usize) = (10, 100);
-    /// Once those answers move a smaller share of the texts, more are not worth their time.
-    pub const STABLE_BELOW: f64 = 0.025;
+    /// The bounds on the fewest answers from which stopping is advised. Between them it is one for each text.
+    pub const FEWEST_TO_JUDGE: (usize, usize) = (20, 100);
+    /// Once the later half of the answers moves a smaller share of the texts, as many again gain under 2 points.
+    pub const STABLE_BELOW: f64 = 0.06;
     /// The share wavers, so stable topics count as stable until it passes this.
-    pub const UNSTABLE_ABOVE: f64 = 0.04;
+    pub const UNSTABLE_ABOVE: f64 = 0.08;
     /// The answers that each novel cluster needs before it can count as stable.
     pub const ANSWERS_PER_NOVEL_CLUSTER: usize = 5;
-    /// Novel clusters are stable once the latest third of the new answers moves a smaller share of their texts.
+    /// Novel clusters are stable once the later half of the new answers moves a smaller share of their texts.
     pub const NOVEL_STABLE_BELOW: f64 = 0.1;
     /// The most other answers in a contradiction. A longer chain says little about any one of them.
     pub const MAX_CONTRADICTION_LENGTH: usize = 8;
@@ -282,7 +377,9 @@ pub mod head {
     /// The texts in each step.
     pub const BATCH: usize = 256;
     /// The learning rate. It is large because the prototypes are unit vectors and the loss is a mean.
-    pub const LEARNING_RATE: f32 = 4.0;
+    pub const LEARNING_RATE: f32 = 1.0;
+    /// Divides the logits in training. More asks for wider margins, so that more texts shape each prototype.
+    pub const TEMPERATURE: f32 = 1.6;
     /// The usual momentum of SGD.
     pub const MOMENTUM: f32 = 0.9;
     /// Beyond this many texts, each topic is trained on an even share of them. It bounds time and memory.
@@ -290,7 +387,15 @@ pub mod head {
     /// The shrinkage of the head's whitening. More whitens less, and fits the training texts less closely.
     pub const SHRINKAGE: f32 = 1.5;
     /// From 0, where all texts weigh the same, to 1, where all topics do. It keeps rare topics from being crowded out.
-    pub const BALANCE: f32 = 0.75;
+    pub const BALANCE: f32 = 0.4;
+    /// The words' learning rate beside the prototypes', where they have their usual weight.
+    pub const WORD_RATE: f32 = 25.0;
+    /// The texts for each centre of the training texts. Fewer fit the texts more closely, and could tell of them.
+    pub const TEXTS_PER_CENTRE: usize = 20;
+    /// The most centres. It bounds the time to find them, and the head's size.
+    pub const MAX_CENTRES: usize = 256;
+    /// What the cosine to the nearest centre adds to every logit. More lets it decide alone what is unknown.
+    pub const CENTRE_SCALE: f32 = 40.0;
     /// The cosine by which an exemplar prototype wins its text. A larger margin takes more of the text's neighbours.
     pub const EXEMPLAR_MARGIN: f32 = 0.1;
     /// Where that margin does not fit, its angle to the text is this share of the rival prototype's.
@@ -339,8 +444,10 @@ pub mod phrases {
     pub const MAX_PHRASE_WORDS: usize = 3;
     /// Anything longer is an address or a code, and no word.
     pub const MAX_WORD_BYTES: usize = 48;
-    /// How much commoner a word must be inside a topic than outside it. It takes the place of a list of stop words.
+    /// How much commoner a word must be inside a topic than outside it.
     pub const MIN_LIFT: f64 = 2.5;
+    /// Texts that share most of their runs of this many words are copies. Fewer would join texts that share a turn of phrase.
+    pub const COPIED_WORDS: usize = 6;
 }
 
 /// The map of texts in two dimensions, which is laid out as UMAP does it.

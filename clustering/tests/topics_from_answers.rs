@@ -4,13 +4,14 @@ mod planted;
 
 use std::collections::BTreeSet;
 
-use cctop_clustering::active::strategy::QueryStrategy;
+use cctop_clustering::active::strategy::{QueryStrategy, StrategyInput};
 use cctop_clustering::constraints::answers::{Answer, Constraints};
 use cctop_clustering::infer::topics::{Clustering, InferenceError, InferenceOptions, infer_topics};
 use cctop_clustering::kmeans::kmeans;
 use cctop_clustering::linalg::dot_rows;
+use cctop_common::options::Questions;
 use ndarray::Array2;
-use planted::Corpus;
+use planted::{Corpus, next_pairs};
 use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
 
@@ -18,6 +19,7 @@ fn grouped(corpus: &Corpus, answers: &[Answer], num_topics: Option<usize>) -> Cl
     let evidence = Constraints {
         answers,
         labels: &vec![None; corpus.topics.len()],
+        picks: &[],
     };
     infer_topics(
         corpus.vectors.view(),
@@ -38,9 +40,12 @@ fn ask(
     batch: usize,
     wrong: f64,
 ) -> Vec<Answer> {
-    let mut strategy = QueryStrategy::new(corpus.vectors.clone(), &answers, 0);
+    let mut strategy = QueryStrategy::new(StrategyInput {
+        answers: answers.clone(),
+        ..corpus.strategy_input(Questions::Pairs, 0)
+    });
     while answers.len() < budget {
-        for pair in strategy.next(batch) {
+        for pair in next_pairs(&mut strategy, batch) {
             let answer = corpus.answer(pair, wrong);
             strategy.record(answer);
             answers.push(answer);
@@ -79,7 +84,11 @@ fn chosen_answers_join_distant_blobs_and_keep_a_rare_topic() {
     let answers = ask(&mut corpus, Vec::new(), 300, 1, 0.0);
     let grouping = grouped(&corpus, &answers, None);
     assert_recovered(&corpus, &grouping, 5);
-    assert!(grouping.noise_rate < 0.02, "{}", grouping.noise_rate);
+    assert!(
+        grouping.estimates.noise_rate < 0.02,
+        "{}",
+        grouping.estimates.noise_rate
+    );
 }
 
 #[test]
@@ -104,9 +113,9 @@ fn wrong_chosen_answers_are_outvoted_and_counted() {
     let grouping = grouped(&corpus, &answers, None);
     assert_recovered(&corpus, &grouping, 8);
     assert!(
-        (0.05..0.16).contains(&grouping.noise_rate),
+        (0.05..0.16).contains(&grouping.estimates.noise_rate),
         "{}",
-        grouping.noise_rate
+        grouping.estimates.noise_rate
     );
 }
 
@@ -117,9 +126,9 @@ fn wrong_random_answers_are_outvoted_and_counted() {
     let grouping = grouped(&corpus, &answers, None);
     assert_recovered(&corpus, &grouping, 4);
     assert!(
-        (0.08..0.12).contains(&grouping.noise_rate),
+        (0.08..0.12).contains(&grouping.estimates.noise_rate),
         "{}",
-        grouping.noise_rate
+        grouping.estimates.noise_rate
     );
 }
 
@@ -141,6 +150,7 @@ fn labels_name_their_topics_and_leave_room_for_others() {
     let evidence = Constraints {
         answers: &[],
         labels: &labels,
+        picks: &[],
     };
     let grouping = infer_topics(
         corpus.vectors.view(),
@@ -164,6 +174,7 @@ fn the_head_places_unseen_texts() {
     let evidence = Constraints {
         answers: &answers,
         labels: &[None; 500],
+        picks: &[],
     };
     let clustering = infer_topics(seen, &evidence, &InferenceOptions::default()).unwrap();
     let head = clustering.fit_head(seen, 0);
@@ -201,11 +212,7 @@ fn one_sided_answers_are_obeyed() {
     let corpus = Corpus::new(&[20; 3], 3, 0.5, 11);
     let ring = |same| {
         (0..60)
-            .map(|a| Answer {
-                a,
-                b: (a + 1) % 60,
-                same,
-            })
+            .map(|a| Answer::new(a, (a + 1) % 60, same))
             .collect::<Vec<_>>()
     };
     assert_eq!(grouped(&corpus, &ring(true), None).count, 1);
@@ -218,6 +225,7 @@ fn impossible_requests_say_what_is_missing() {
         let evidence = Constraints {
             answers: &[],
             labels: &[],
+            picks: &[],
         };
         infer_topics(
             Array2::ones((rows, 1)).view(),
@@ -254,7 +262,7 @@ proptest! {
         let mut corpus = Corpus::new(&[rows / 2, rows - rows / 2], 2, 1.0, seed);
         let answers = corpus.random_answers(answers, 0.5);
         let labels: Vec<_> = (0..rows).map(|row| (row < labelled).then_some(row % 3)).collect();
-        let evidence = Constraints { answers: &answers, labels: &labels };
+        let evidence = Constraints { answers: &answers, labels: &labels, picks: &[] };
         let num_topics = wanted.map(|wanted| wanted.min(rows));
         let grouping = infer_topics(corpus.vectors.view(), &evidence, &InferenceOptions { num_topics, seed }).unwrap();
         prop_assert_eq!(grouping.count, num_topics.unwrap_or(grouping.count));
@@ -268,9 +276,9 @@ proptest! {
     #[test]
     fn every_pair_is_asked_exactly_once(rows in 0..14usize, batch in 1..9usize, seed: u64) {
         let mut corpus = Corpus::new(&[rows / 2, rows - rows / 2], 2, 1.0, seed);
-        let mut strategy = QueryStrategy::new(corpus.vectors.clone(), &[], seed);
+        let mut strategy = QueryStrategy::new(corpus.strategy_input(Questions::Pairs, seed));
         let mut asked = BTreeSet::new();
-        while let questions @ [first, ..] = &strategy.next(batch)[..] {
+        while let questions @ [first, ..] = &next_pairs(&mut strategy, batch)[..] {
             for &(a, b) in questions {
                 prop_assert!(a != b && asked.insert((a.min(b), a.max(b))));
             }

@@ -3,15 +3,16 @@
 #[expect(dead_code, reason = "other tests use the rest")]
 mod planted;
 
-use cctop_clustering::active::strategy::QueryStrategy;
+use cctop_clustering::active::strategy::{QueryStrategy, StrategyInput};
 use cctop_clustering::classify::exemplar_prototypes::add_exemplar_prototypes;
 use cctop_clustering::constraints::answers::{Answer, Constraints};
 use cctop_clustering::evolve::alignment::{Alignment, PreviousTopics, align_topics};
 use cctop_clustering::infer::previous::PreviousModel;
 use cctop_clustering::linalg::normalize_rows;
 use cctop_clustering::novelty::{RowStatus, novel_clusters};
+use cctop_common::options::Questions;
 use ndarray::{Array2, Axis};
-use planted::Corpus;
+use planted::{Corpus, next_pairs};
 
 const OLD_TOPICS: usize = 6;
 
@@ -43,6 +44,7 @@ fn update(corpus: &Corpus, answers: &[Answer]) -> Alignment {
         topic_of_row: &Vec::from_iter(corpus.topics.iter().map(predicted)),
         known: &Vec::from_iter(known.map(|row| row != RowStatus::New)),
         old_answers: 0,
+        new_picks: 0,
         unsupervised_labels: None,
         edited: &[],
         retired: &[],
@@ -50,6 +52,7 @@ fn update(corpus: &Corpus, answers: &[Answer]) -> Alignment {
     let evidence = Constraints {
         answers,
         labels: &[],
+        picks: &[],
     };
     align_topics(corpus.vectors.view(), &evidence, &before, 0)
 }
@@ -89,11 +92,13 @@ fn the_first_questions_are_about_the_new_topics_and_their_answers_add_just_those
     for seed in 0..3 {
         let mut corpus = with_new(&[40, 40], seed);
         let previous = PreviousModel::new(corpus.vectors.view(), statuses(&corpus), 0);
-        let mut strategy =
-            QueryStrategy::new(corpus.vectors.clone(), &[], seed).with_previous_model(previous);
+        let mut strategy = QueryStrategy::new(StrategyInput {
+            previous: Some(previous),
+            ..corpus.strategy_input(Questions::Pairs, seed)
+        });
         let mut answers = Vec::new();
         for _ in 0..40 {
-            let answer = corpus.answer(strategy.next(1)[0], 0.0);
+            let answer = corpus.answer(next_pairs(&mut strategy, 1)[0], 0.0);
             strategy.record(answer);
             answers.push(answer);
         }
@@ -119,14 +124,7 @@ fn one_wrong_answer_changes_no_topic_and_an_unanswered_group_stays_aside() {
     let corpus = with_new(&[40], 1);
     let (first, second) = (rows_of(&corpus, 1), rows_of(&corpus, 2));
     for (b, same) in [(second[0], true), (first[1], false)] {
-        let next = update(
-            &corpus,
-            &[Answer {
-                a: first[0],
-                b,
-                same,
-            }],
-        );
+        let next = update(&corpus, &[Answer::new(first[0], b, same)]);
         assert_eq!(
             (next.successor, next.split_from),
             (Vec::from_iter(0..OLD_TOPICS), Vec::new())
@@ -169,6 +167,7 @@ fn a_pin_wins_its_text_and_few_others_however_tight_the_topics() {
             &mut topic_of_row,
             vectors.view(),
             &Vec::from_iter((0..).zip(wanted.clone())),
+            Array2::zeros((wanted.len(), topics)),
         );
         let after = predict(&prototypes, &topic_of_row);
         assert_eq!(after[..3], wanted);
@@ -185,10 +184,10 @@ fn a_first_map_gives_way_to_answers_and_a_label_keeps_its_topic() {
     let guesses = Vec::from_iter(corpus.topics.iter().enumerate().map(guess));
     let mut labels = vec![None; guesses.len()];
     (rows_of(&corpus, 0).iter().take(4)).for_each(|&row| labels[row] = Some(0));
-    let mut strategy = QueryStrategy::new(corpus.vectors.clone(), &[], 0);
+    let mut strategy = QueryStrategy::new(corpus.strategy_input(Questions::Pairs, 0));
     let mut answers = Vec::new();
     for _ in 0..100 {
-        answers.push(corpus.answer(strategy.next(1)[0], 0.0));
+        answers.push(corpus.answer(next_pairs(&mut strategy, 1)[0], 0.0));
         strategy.record(answers[answers.len() - 1]);
     }
     let after = |answers| {
@@ -199,11 +198,13 @@ fn a_first_map_gives_way_to_answers_and_a_label_keeps_its_topic() {
             topic_of_row: &guesses,
             known: &vec![true; guesses.len()],
             old_answers: 0,
+            new_picks: 0,
             unsupervised_labels: Some(&labels),
         };
         let evidence = Constraints {
             answers,
             labels: &[],
+            picks: &[],
         };
         align_topics(corpus.vectors.view(), &evidence, &before, 0)
     };

@@ -5,6 +5,7 @@
 pub mod arrays;
 pub mod cache;
 pub mod cancel;
+pub mod cleaning;
 pub mod columns;
 mod context;
 pub mod device;
@@ -24,6 +25,7 @@ pub mod patching;
 pub mod retry;
 pub mod store;
 pub mod text;
+pub mod word_counts;
 
 pub use context::Context;
 pub use digest::Digest;

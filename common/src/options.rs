@@ -6,8 +6,9 @@ use serde::{Deserialize, Serialize};
 
 use crate::InputError;
 
-/// The most topics that a model may have.
+/// The tokens at which a text is cut, unless the user or the recipe says otherwise.
 pub const DEFAULT_MAX_TOKENS: usize = 128;
+/// The most topics that a model may have.
 pub const MAX_TOPICS: usize = 1000;
 
 /// The method that learns the topics.
@@ -54,12 +55,31 @@ pub enum Precision {
     Int16,
 }
 
+/// The kinds of question that are asked.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Questions {
+    /// Whichever is worth the most for the reading that it costs
+    #[default]
+    Auto,
+    /// Do these two texts belong together?
+    Pairs,
+    /// Which topic is this text?
+    Picks,
+}
+
 /// Writes a unit variant by its serialised name, which is also the name that users type.
 pub(crate) fn write_name(variant: &impl Serialize, f: &mut fmt::Formatter<'_>) -> fmt::Result {
     f.write_str(crate::digest::json(variant).trim_matches('"'))
 }
 
 impl fmt::Display for Recipe {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write_name(self, f)
+    }
+}
+
+impl fmt::Display for Questions {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write_name(self, f)
     }

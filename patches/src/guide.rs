@@ -125,16 +125,12 @@ fn complete(
         .zip(&chosen)
         .for_each(|(place, &row)| places[row] = Some(place));
 
-    let answer = |&(a, b, same): &(usize, usize, bool)| {
-        Some(Answer {
-            a: places[a]?,
-            b: places[b]?,
-            same,
-        })
-    };
+    let answer =
+        |&(a, b, same): &(usize, usize, bool)| Some(Answer::new(places[a]?, places[b]?, same));
     let constraints = Constraints {
         answers: &truth.pairs.iter().filter_map(answer).collect::<Vec<_>>(),
         labels: &chosen.iter().map(|&row| label(row)).collect::<Vec<_>>(),
+        picks: &[],
     };
     let count = truth
         .labels
@@ -156,7 +152,7 @@ fn complete(
         },
     );
     let found = topics::infer_topics_from(
-        vectors.view(),
+        vectors.view().into(),
         &constraints,
         &constrained_rows,
         None,

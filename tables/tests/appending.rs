@@ -4,7 +4,7 @@ use std::fs;
 use std::path::{Path, PathBuf};
 
 use cctop_common::Context;
-use cctop_tables::pairs::{self, Action, Draw, Pair, Pairs};
+use cctop_tables::pairs::{Action, AnswerRow, AnswerRows, Draw, Layout};
 use cctop_tables::table::{Encoding, TableAppender};
 use cctop_tables::texts::Corpus;
 use tempfile::TempDir;
@@ -28,25 +28,27 @@ fn corpus() -> Corpus {
 }
 
 fn open(path: &Path) -> TableAppender {
-    TableAppender::open(path, pairs::log_columns()).unwrap()
+    TableAppender::open(path, Layout::Audit.columns()).unwrap()
 }
 
-fn append(file: &mut TableAppender, pair: &Pair) {
-    pairs::with_log_cells(pair, &corpus().texts, |cells| file.append(cells)).unwrap();
+fn append(file: &mut TableAppender, pair: &AnswerRow) {
+    Layout::Audit
+        .with_cells(pair, &corpus().texts, |cells| file.append(cells))
+        .unwrap();
 }
 
-fn read(path: &Path) -> Pairs {
-    let mut pairs = Pairs::default();
+fn read(path: &Path) -> AnswerRows {
+    let mut pairs = AnswerRows::default();
     pairs
         .read(&path.into(), None, &mut corpus(), &Default::default())
         .unwrap();
     pairs
 }
 
-fn by_ana(a: usize, b: usize, same: Option<bool>) -> Pair {
-    Pair {
+fn by_ana(a: usize, b: usize, same: Option<bool>) -> AnswerRow {
+    AnswerRow {
         by: "ana".into(),
-        ..Pair::new(a, b, same)
+        ..AnswerRow::pair(a, b, same)
     }
 }
 
@@ -107,7 +109,7 @@ fn widening_changes_only_the_header() {
     // The reader takes its columns from the first thousand objects.
     let bare = "{\"text_a\":\"a}\",\"text_b\":\"b\",\"same\":true}\n".repeat(1001);
     let (_folder, path) = saved("a.jsonl", bare);
-    let drawn = Pair {
+    let drawn = AnswerRow {
         test: true,
         draw: Some(Box::new(Draw {
             model: "1e5".into(),
@@ -142,7 +144,7 @@ fn json_that_is_not_in_lines_is_not_appended_to() {
         row.replace(',', ",\n"),
     ] {
         let (_folder, path) = saved("a.json", &content);
-        assert!(TableAppender::open(&path, pairs::log_columns()).is_err());
+        assert!(TableAppender::open(&path, Layout::Audit.columns()).is_err());
         assert_eq!(fs::read_to_string(&path).unwrap(), content);
     }
     let (_folder, path) = saved("a.json", row);
@@ -166,13 +168,13 @@ fn writing_over_a_file_or_replacing_it_shows() {
 #[test]
 fn only_utf8_is_appended_to_and_it_reads_back_under_any_encoding_flag() {
     let (_folder, path) = saved("a.csv", b"text_a,text_b,same\ncaf\xe9,b,yes\n");
-    let error = TableAppender::open(&path, pairs::log_columns()).err();
+    let error = TableAppender::open(&path, Layout::Audit.columns()).err();
     assert!(error.unwrap().to_string().ends_with("it is not UTF-8"));
 
     let (_other, utf8) = saved("a.csv", "text_a,text_b,same\ncafé,b,yes\n");
     for path in [path, utf8] {
         let (mut corpus, encoding) = (Corpus::default(), Encoding::for_label(b"latin1"));
-        Pairs::default()
+        AnswerRows::default()
             .read(&(&path).into(), encoding, &mut corpus, &Context::default())
             .unwrap();
         assert_eq!(corpus.texts[0].text, "café");
@@ -181,15 +183,20 @@ fn only_utf8_is_appended_to_and_it_reads_back_under_any_encoding_flag() {
 
 #[test]
 fn an_undo_withdraws_one_persons_answer_and_a_skip_none() {
-    let blank = |action, by: &str| Pair {
+    let blank = |action, by: &str| AnswerRow {
         action: Some(action),
         by: by.into(),
-        ..Pair::new(1, 0, None)
+        ..AnswerRow::pair(1, 0, None)
     };
-    let answers = |rows: &[Pair]| {
+    let answers = |rows: &[AnswerRow]| {
         let (_folder, path) = saved("a.csv", "");
         rows.iter().for_each(|row| append(&mut open(&path), row));
-        Vec::from_iter(read(&path).answers().iter().map(|pair| pair.same.unwrap()))
+        Vec::from_iter(
+            read(&path)
+                .answers()
+                .iter()
+                .map(|pair| pair.same().unwrap()),
+        )
     };
     let (yes, no) = (by_ana(0, 1, Some(true)), by_ana(0, 1, Some(false)));
     assert_eq!(answers(&[yes.clone(), blank(Action::Skip, "ana")]), [true]);

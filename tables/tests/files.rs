@@ -5,7 +5,7 @@ use std::path::PathBuf;
 
 use cctop_common::Context;
 use cctop_common::InputError;
-use cctop_tables::pairs::Pairs;
+use cctop_tables::pairs::AnswerRows;
 use cctop_tables::table::{Cell, Column, Encoding, Table, TableAppender, TableWriter};
 use cctop_tables::texts::{Corpus, Source};
 use proptest::prelude::*;
@@ -309,7 +309,7 @@ fn answers(pairs: &str) -> Result<Vec<String>, String> {
     let (_pairs, path) = saved("pairs.csv", pairs);
     let (mut corpus, mut pairs) = (
         Corpus::read(&source(texts), &Context::default()).unwrap(),
-        Pairs::default(),
+        AnswerRows::default(),
     );
     pairs
         .read(&path.into(), None, &mut corpus, &Context::default())
@@ -323,7 +323,7 @@ fn answers(pairs: &str) -> Result<Vec<String>, String> {
                 "{} {} {} {}",
                 text(pair.a),
                 text(pair.b),
-                pair.same.unwrap(),
+                pair.same().unwrap(),
                 pair.test
             )
         })

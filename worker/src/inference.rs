@@ -12,7 +12,7 @@ use tch::Tensor;
 use crate::batch::{Tokenizer, Tokens};
 use crate::device::Hardware;
 use crate::models::embedder::{Dense, Embedder};
-use crate::models::head::Head;
+use crate::models::head::{Head, HeadInput};
 use crate::models::weights::Weights;
 
 /// Bounds the predictions that are remembered, to a few megabytes.
@@ -50,16 +50,15 @@ impl Vectorizer {
         Ok(Self { embedder, dense })
     }
 
-    /// A row for each text, and how many texts were cut.
-    pub fn vectors(&self, texts: &[String]) -> Result<(Tensor, usize)> {
+    /// A row for each text, and the texts' tokens.
+    pub fn vectors(&self, texts: &[String]) -> Result<(Tensor, Tokens)> {
         let tokens = self.embedder.tokenizer.tokens(texts)?;
-        Ok((self.of_tokens(&tokens)?, tokens.cut))
-    }
-
-    fn of_tokens(&self, tokens: &Tokens) -> Result<Tensor> {
-        let vectors = self.embedder.embed(tokens)?;
-        let mapped = self.dense.as_ref().map(|dense| dense.apply(&vectors));
-        Ok(mapped.unwrap_or(vectors))
+        let input = HeadInput::new(
+            self.embedder.embed(&tokens)?,
+            self.dense.as_ref(),
+            Default::default(),
+        );
+        Ok((input.vectors, tokens))
     }
 }
 
@@ -90,18 +89,26 @@ impl Predictor {
         }
         let tokens = self.vectorizer.embedder.tokenizer.tokens(texts)?;
         let (mut keys, mut new_keys, mut new) = (Vec::new(), Vec::new(), Tokens::default());
-        for ids in (0..tokens.len()).map(|text| tokens.of(text)) {
-            let key = Digest::of(bytemuck::cast_slice::<_, u8>(ids));
+        for text in 0..tokens.len() {
+            let (ids, words) = (tokens.of(text), tokens.words.of(text));
+            let mut key = vec![ids.len() as u32];
+            key.extend(
+                ids.iter()
+                    .copied()
+                    .chain(words.iter().flat_map(|&(id, count)| [id, count])),
+            );
+            let key = Digest::of(bytemuck::cast_slice::<_, u8>(&key));
             keys.push(key);
             if !self.cache.contains_key(&key) {
                 new_keys.push(key);
                 new.push(ids);
+                new.words.push_counted(words.iter().copied());
             }
         }
         if !new_keys.is_empty() {
-            let found = self
-                .head
-                .predict(&self.vectorizer.of_tokens(&new)?, &self.topics);
+            let Vectorizer { embedder, dense } = &self.vectorizer;
+            let input = HeadInput::new(embedder.embed(&new)?, dense.as_ref(), new.words);
+            let found = self.head.predict(&input, &self.topics);
             self.cache
                 .extend(new_keys.into_iter().zip(found.map_err(damaged)?));
         }

@@ -1,5 +1,6 @@
 //! Has an [`Annotator`] answer the chosen questions, or those of an audit.
 
+use cctop_common::options::Questions;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
@@ -7,12 +8,13 @@ use anyhow::{Result, ensure};
 use cctop_common::Context;
 use cctop_common::duration::format_duration;
 use cctop_common::options::{SHARE, check_range};
-use cctop_tables::pairs::{self, COLUMNS, Pair};
+use cctop_tables::pairs::{AnswerRow, Layout, Reply, is_no_answer};
 use cctop_tables::table::TableAppender;
 use cctop_tables::texts::Corpus;
 
 use super::annotator::{Annotator, Oracle, Question};
 use super::audit::Audit;
+use super::classes::Choice;
 use super::request::{AskOptions, AskRequest};
 use super::session::ActiveSession;
 use crate::client::Client;
@@ -24,7 +26,7 @@ const REPORT_INTERVAL: Duration = Duration::from_secs(5);
 pub struct SimulateOptions {
     /// The column of labels, which the choice of questions never sees.
     pub column: String,
-    /// The share of the answers that are flipped.
+    /// The share of the answers that are wrong: a pair's is flipped, and a pick's is any other label.
     pub wrong: f64,
 }
 
@@ -67,13 +69,15 @@ fn run(
     annotator: &mut dyn Annotator,
     budget: usize,
 ) -> Result<Annotated> {
-    let mut file = request.open_answers(match request.options.audit {
-        Some(_) => pairs::log_columns(),
-        None => pairs::columns(COLUMNS.len()),
-    })?;
+    let layout = match (request.questions(), request.options.audit) {
+        (Questions::Pairs, None) => Layout::Signed,
+        (Questions::Pairs, Some(_)) => Layout::Audit,
+        _ => Layout::Log,
+    };
+    let mut file = request.open_answers(layout)?;
     let answers = request.answers_so_far(&mut corpus)?;
     let audit = Audit::prepare(request, &mut corpus, &answers)?;
-    if audit.is_some() {
+    if layout != Layout::Signed {
         file = request.widen(file)?;
     }
     let mut recorder = Recorder {
@@ -81,6 +85,7 @@ fn run(
         annotator,
         corpus: Arc::new(corpus),
         file,
+        layout,
         added: 0,
     };
     let before = match audit {
@@ -102,25 +107,27 @@ struct Recorder<'a> {
     annotator: &'a mut dyn Annotator,
     corpus: Arc<Corpus>,
     file: TableAppender,
+    layout: Layout,
     added: usize,
 }
 
 impl Recorder<'_> {
     /// Returns how many answers the audit had before.
-    fn answer_audit(&mut self, audit: Audit, budget: usize) -> Result<usize> {
+    fn answer_audit(&mut self, mut audit: Audit, budget: usize) -> Result<usize> {
         let before = audit.answered;
         let left = audit.left().min(budget.saturating_sub(before));
         if left > 0 {
+            let choices = audit.choices();
             let questions = Vec::from_iter(audit.questions(self.request, &self.corpus)?.take(left));
             for batch in questions.chunks(self.annotator.batch_size().max(1)) {
-                self.ask(batch)?;
+                self.ask(batch, |_| choices.clone())?;
             }
         }
         Ok(before)
     }
 
     /// Returns how many `answers` counted towards the budget before.
-    fn answer_chosen(&mut self, answers: Vec<Pair>, budget: usize) -> Result<usize> {
+    fn answer_chosen(&mut self, answers: Vec<AnswerRow>, budget: usize) -> Result<usize> {
         let context = &self.request.context;
         let before = answers.iter().filter(|pair| !pair.test).count();
         let mut session = ActiveSession::prepare(self.request, self.corpus.clone(), answers)?;
@@ -132,7 +139,7 @@ impl Recorder<'_> {
                 context.info("There is nothing left to ask.");
                 break;
             }
-            self.ask(&questions)?
+            self.ask(&questions, |text| session.choices(text))?
                 .into_iter()
                 .for_each(|answer| session.record(answer));
             if reported.elapsed() >= REPORT_INTERVAL && self.added > 10 {
@@ -146,14 +153,29 @@ impl Recorder<'_> {
         Ok(before)
     }
 
-    /// Returns the pairs that were answered, once they are in the file.
-    fn ask(&mut self, pairs: &[Pair]) -> Result<Vec<Pair>> {
+    /// Returns the questions that were answered, once they are in the file.
+    fn ask(
+        &mut self,
+        pairs: &[AnswerRow],
+        choices: impl Fn(usize) -> Vec<Choice>,
+    ) -> Result<Vec<AnswerRow>> {
         self.request.context.cancel.check()?;
         let texts = &self.corpus.texts;
-        let questions = pairs.iter().map(|pair| Question {
-            a: &texts[pair.a],
-            b: &texts[pair.b],
-        });
+        let choices = Vec::from_iter(
+            pairs
+                .iter()
+                .map(|row| row.is_pick().then(|| choices(row.a))),
+        );
+        let questions = pairs
+            .iter()
+            .zip(&choices)
+            .map(|(row, choices)| match choices {
+                Some(choices) => Question::Pick {
+                    text: &texts[row.a],
+                    choices,
+                },
+                None => Question::Pair(&texts[row.a], &texts[row.b]),
+            });
         let replies = self.annotator.answer(&Vec::from_iter(questions))?;
         ensure!(
             replies.len() == pairs.len(),
@@ -162,16 +184,22 @@ impl Recorder<'_> {
             pairs.len()
         );
         let mut answers = Vec::new();
-        for (pair, same) in pairs.iter().zip(replies).filter(|(_, same)| same.is_some()) {
-            let answer = Pair {
-                same,
-                by: self.annotator.name().into(),
-                ..pair.clone()
-            };
-            match answer.draw {
-                Some(_) => pairs::with_log_cells(&answer, texts, |row| self.file.append(row))?,
-                None => self.file.append(&pairs::cells(&answer, texts))?,
+        for (question, reply) in pairs.iter().zip(replies) {
+            match &reply {
+                Some(Reply::Topic(name)) if is_no_answer(name) => continue,
+                None => continue,
+                Some(reply) => ensure!(
+                    matches!(reply, Reply::Topic(_)) == question.is_pick(),
+                    "the annotator's reply is of another kind than its question"
+                ),
             }
+            let answer = AnswerRow {
+                reply,
+                by: self.annotator.name().into(),
+                ..question.clone()
+            };
+            self.layout
+                .with_cells(&answer, texts, |row| self.file.append(row))?;
             self.added += 1;
             answers.push(answer);
         }

@@ -1,5 +1,6 @@
 //! Whatever answers questions without a page: labels today, and any other program that implements the trait.
 
+use cctop_tables::pairs::{Reply, is_no_answer};
 use std::collections::HashMap;
 
 use anyhow::Result;
@@ -10,11 +11,19 @@ use rand::prelude::*;
 use rand::rngs::ChaCha8Rng;
 use serde_json::json;
 
-/// Asks whether two texts belong to the same topic.
+use super::classes::Choice;
+
+/// What an annotator is asked.
 #[derive(Clone, Copy)]
-pub struct Question<'a> {
-    pub a: &'a Text,
-    pub b: &'a Text,
+pub enum Question<'a> {
+    /// Do these two belong together? The answer is a [`Reply::Same`].
+    Pair(&'a Text, &'a Text),
+    /// Which topic is this? The answer is a [`Reply::Topic`], with the name of a choice or a new one.
+    /// The likeliest choice comes first, except in an audit.
+    Pick {
+        text: &'a Text,
+        choices: &'a [Choice],
+    },
 }
 
 /// A source of answers.
@@ -22,8 +31,8 @@ pub trait Annotator {
     /// The name that goes beside its answers, in the column `by`.
     fn name(&self) -> &str;
 
-    /// Returns one reply for each question, in order: whether the texts belong together, or `None` to pass.
-    fn answer(&mut self, questions: &[Question]) -> Result<Vec<Option<bool>>>;
+    /// Returns one reply for each question, in order, or `None` to pass.
+    fn answer(&mut self, questions: &[Question]) -> Result<Vec<Option<Reply>>>;
 
     /// The most questions that it is given at once. The smaller the batch, the more each answer informs the next
     /// question.
@@ -40,6 +49,7 @@ pub trait Annotator {
 /// A simulated annotator, who answers from labels and is wrong at a given rate.
 pub(super) struct Oracle {
     class_of_text: HashMap<Digest, usize>,
+    labels: Vec<String>,
     noise_rate: f64,
     seed: u64,
 }
@@ -66,20 +76,37 @@ impl Oracle {
         });
         Ok(Self {
             class_of_text: classes.collect::<Result<_, InputError>>()?,
+            labels: names.names,
             noise_rate,
             seed,
         })
     }
 
-    /// A pair gets the wrong answer in every run with this seed, or in none.
-    fn reply(&self, question: &Question) -> Option<bool> {
-        let mut hashes = [question.a.hash, question.b.hash];
+    /// A question gets the wrong answer in every run with this seed, or in none.
+    fn reply(&self, question: &Question) -> Option<Reply> {
+        let mut hashes = match question {
+            Question::Pair(a, b) => [a.hash, b.hash],
+            Question::Pick { text, .. } => [text.hash; 2],
+        };
         hashes.sort();
         // A text that only the answers hold has no label.
-        let same = self.class_of_text.get(&hashes[0])? == self.class_of_text.get(&hashes[1])?;
+        let (class, other) = (
+            *self.class_of_text.get(&hashes[0])?,
+            *self.class_of_text.get(&hashes[1])?,
+        );
         let mut rng =
             ChaCha8Rng::from_seed(Digest::of(json!([self.seed, hashes]).to_string()).into());
-        Some(same != rng.random_bool(self.noise_rate))
+        let (is_wrong, classes) = (rng.random_bool(self.noise_rate), self.labels.len());
+        if let Question::Pair(..) = question {
+            return Some(Reply::Same((class == other) != is_wrong));
+        }
+        let shift = if is_wrong && classes > 1 {
+            rng.random_range(1..classes)
+        } else {
+            0
+        };
+        let label = &self.labels[(class + shift) % classes];
+        (!is_no_answer(label)).then(|| Reply::Topic(label.clone()))
     }
 }
 
@@ -88,7 +115,7 @@ impl Annotator for Oracle {
         "simulated"
     }
 
-    fn answer(&mut self, questions: &[Question]) -> Result<Vec<Option<bool>>> {
+    fn answer(&mut self, questions: &[Question]) -> Result<Vec<Option<Reply>>> {
         Ok(questions
             .iter()
             .map(|question| self.reply(question))

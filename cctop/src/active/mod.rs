@@ -6,13 +6,17 @@
 mod annotate;
 mod annotator;
 mod audit;
+mod classes;
 mod export;
 mod live;
 mod request;
+mod round;
 mod session;
 
 pub use annotate::{Annotated, SimulateOptions, annotate, simulate};
 pub use annotator::{Annotator, Question};
+pub use cctop_tables::pairs::Reply;
+pub use classes::Choice;
 pub use export::export_questions;
 pub use live::{AnnotationState, LiveSession, Overview, SharedState, UserAction, View, check_name};
 pub use request::AskOptions;

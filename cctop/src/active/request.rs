@@ -1,19 +1,20 @@
 //! What every way of asking starts from: the options, the texts and the answers so far.
 
+use cctop_common::options::Questions;
 use std::path::{Path, PathBuf};
 
 use anyhow::Result;
 use cctop_common::model::Model;
 use cctop_common::{Context, InputError};
 use cctop_tables::TableInput;
-use cctop_tables::pairs::Pair;
-use cctop_tables::table::{Column, TableAppender};
+use cctop_tables::pairs::{AnswerRow, Layout};
+use cctop_tables::table::TableAppender;
 use cctop_tables::texts::{Corpus, Source};
 
 use crate::client::Client;
 use crate::data::corpus::{final_answers, read_pairs, report_corpus};
 use crate::data::replay_buffer::ReplayBuffer;
-use crate::encoders::EncoderOptions;
+use crate::encoders::{CleaningOptions, EncoderOptions};
 use crate::output::Privacy;
 
 /// Which texts to ask about, and where the answers go.
@@ -29,7 +30,11 @@ pub struct AskOptions {
     pub model: Option<PathBuf>,
     /// Measures the model instead, with random questions, until there are this many answers to them.
     pub audit: Option<usize>,
+    /// The kinds of question. By default, people at a page get both, and everybody else gets pairs.
+    pub questions: Option<Questions>,
     pub encoder: EncoderOptions,
+    /// A model brings its own.
+    pub cleaning: CleaningOptions,
     /// Whether the encoder is fine-tuned between rounds. By default it is if there is a GPU.
     pub tune: Option<bool>,
     pub seed: u64,
@@ -76,6 +81,10 @@ impl AskRequest {
         ))
     }
 
+    pub fn questions(&self) -> Questions {
+        self.options.questions.unwrap_or(Questions::Pairs)
+    }
+
     /// The files of texts and of answers.
     pub fn input_paths(&self) -> impl Iterator<Item = &Path> {
         let others = self
@@ -90,7 +99,7 @@ impl AskRequest {
             .chain(others)
     }
 
-    pub fn answers_so_far(&self, corpus: &mut Corpus) -> Result<Vec<Pair>> {
+    pub fn answers_so_far(&self, corpus: &mut Corpus) -> Result<Vec<AnswerRow>> {
         let Self {
             options, context, ..
         } = self;
@@ -120,10 +129,10 @@ impl AskRequest {
     }
 
     /// Locks the answers file. It can be read after this, even if a crash had torn it.
-    pub fn open_answers(&self, columns: Vec<Column>) -> Result<TableAppender> {
+    pub fn open_answers(&self, layout: Layout) -> Result<TableAppender> {
         let path = &self.options.answers;
         let is_new = self.context.files.is_vacant(path);
-        let file = TableAppender::open(path, columns)?;
+        let file = TableAppender::open(path, layout.columns())?;
         let privacy = Privacy::default()
             .and(self.options.texts.paths())
             .and(&self.options.model);

@@ -1,31 +1,37 @@
 //! The query strategy, fed with vectors from jobs and kept up with the answers.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::HashSet;
 use std::sync::Arc;
 
 use anyhow::Result;
-use cctop_clustering::active::strategy::QueryStrategy;
-use cctop_clustering::constraints::answers::Answer;
+use cctop_clustering::active::strategy::{QueryStrategy, StrategyInput};
+use cctop_clustering::constraints::answers::Response;
+use cctop_clustering::features::OwnedFeatures;
 use cctop_clustering::infer::previous::PreviousModel;
 use cctop_common::Digest;
+use cctop_common::cleaning::Cleaner;
 use cctop_common::job::Job;
 use cctop_common::job::output::Output;
 use cctop_common::model::{DEFAULT_MAX_TOKENS, EncoderSpec, Model};
+use cctop_common::names::Names;
 use cctop_common::options::{Learning, Recipe};
-use cctop_tables::pairs::{Pair, Pairs};
+use cctop_tables::pairs::{AnswerRow, AnswerRows};
 use cctop_tables::texts::Corpus;
-use ndarray::Array2;
 
+use super::classes::{Choice, Classes};
 use super::request::AskRequest;
+use super::round::{AnswerIndex, Round, RowIndex};
 use crate::client::JobInputs;
 use crate::client::Session;
-use crate::data::predictions::unit_vectors;
+use crate::data::predictions::features;
 use crate::data::replay_buffer::{ReplayBuffer, identity};
 use crate::data::training_set::TrainingSet;
 use crate::encoders::load_model;
 
 /// The encoder is first tuned at this many answers, and again whenever they have grown by half.
 const FIRST_TUNING: usize = 100;
+/// The texts from which the usual length is measured.
+const TEXTS_MEASURED: usize = 200;
 
 /// Chooses questions, from the vectors of the texts and the answers so far.
 pub struct ActiveSession {
@@ -33,9 +39,10 @@ pub struct ActiveSession {
     /// Whether questions may be about the texts that the model keeps.
     pub asks_about_exemplars: bool,
     pub encoder: EncoderSpec,
+    pub cleaner: Arc<Cleaner>,
     pub model: Option<Model>,
     pub corpus: Arc<Corpus>,
-    answers: Vec<Pair>,
+    answers: Vec<AnswerRow>,
     /// How many of the first answers came with the model.
     given: usize,
     replay_buffer: Option<ReplayBuffer>,
@@ -49,53 +56,29 @@ pub struct ActiveSession {
 
 /// The vectors of a sample of the texts, and then of answered ones from outside it.
 pub struct Embedded {
-    pub vectors: Array2<f32>,
+    pub features: Arc<OwnedFeatures>,
     pub rows: Arc<RowIndex>,
-    pub sampled: usize,
     /// The answers whose texts found no room.
     pub left_out: usize,
     /// The number of answers at which the encoder is to be tuned.
     pub ends_at: usize,
 }
 
-/// Which text of the corpus each vector belongs to.
-pub struct RowIndex {
-    pub texts: Vec<usize>,
-    of_text: HashMap<usize, usize>,
-    sampled: usize,
-    /// The model's view of them, if there is a model.
-    pub previous: Option<PreviousModel>,
-}
-
-/// A stretch of questions over one set of vectors.
-pub struct Round {
-    pub strategy: QueryStrategy,
-    rows: Arc<RowIndex>,
-}
-
-impl RowIndex {
-    fn answer(&self, (a, b): (usize, usize), same: bool) -> Option<Answer> {
-        let (a, b) = (*self.of_text.get(&a)?, *self.of_text.get(&b)?);
-        Some(Answer { a, b, same })
-    }
-}
-
-impl Round {
-    pub fn next(&mut self, count: usize) -> Vec<Pair> {
-        let pair = |(a, b)| Pair::new(self.rows.texts[a], self.rows.texts[b], None);
-        self.strategy.next(count).into_iter().map(pair).collect()
-    }
-
-    pub fn record(&mut self, texts: (usize, usize), same: bool) {
-        if let Some(answer) = self.rows.answer(texts, same) {
-            self.strategy.record(answer);
-        }
-    }
+/// The answers so far, as far as their texts have rows.
+pub struct Indexed<'a> {
+    pub index: AnswerIndex,
+    pub responses: Vec<Response>,
+    /// The row that each of them was read from, unless it came with the model.
+    pub sources: Vec<Option<&'a AnswerRow>>,
 }
 
 impl ActiveSession {
     /// Starts no worker until a question is wanted. A model's texts must be in the corpus.
-    pub fn prepare(request: &AskRequest, corpus: Arc<Corpus>, answers: Vec<Pair>) -> Result<Self> {
+    pub fn prepare(
+        request: &AskRequest,
+        corpus: Arc<Corpus>,
+        answers: Vec<AnswerRow>,
+    ) -> Result<Self> {
         let AskRequest {
             options, context, ..
         } = request;
@@ -114,17 +97,26 @@ impl ActiveSession {
                 (encoder, Some(model), Some(replay_buffer))
             }
             None => {
-                let encoder =
-                    options
-                        .encoder
-                        .load_to_learn(DEFAULT_MAX_TOKENS, &mut job_inputs, context);
-                (encoder?, None, None)
+                let (cleaning, mut chosen) = (
+                    options.cleaning.learn(&corpus, true, context)?,
+                    options.encoder.clone(),
+                );
+                chosen.suit(&corpus, cleaning.as_ref(), context)?;
+                let encoder = chosen.load_to_learn(DEFAULT_MAX_TOKENS, &mut job_inputs, context)?;
+                (
+                    EncoderSpec {
+                        cleaning,
+                        ..encoder
+                    },
+                    None,
+                    None,
+                )
             }
         };
         let given = replay_buffer
             .iter()
             .flat_map(|replay_buffer| &replay_buffer.answers);
-        let given: Vec<Pair> = given.filter(|pair| !pair.test).cloned().collect();
+        let given: Vec<AnswerRow> = given.filter(|pair| !pair.test).cloned().collect();
         let mut this = Self {
             request: request.clone(),
             asks_about_exemplars: true,
@@ -133,6 +125,7 @@ impl ActiveSession {
             answers: given,
             model,
             replay_buffer,
+            cleaner: Cleaner::new(&encoder.cleaning.clone().unwrap_or_default())?.into(),
             encoder,
             job_inputs,
             workers: None,
@@ -148,7 +141,7 @@ impl ActiveSession {
         let answers: Vec<_> = self
             .answers
             .iter()
-            .map(|pair| (pair.a, pair.b, pair.same))
+            .map(|pair| (pair.a, pair.b, pair.same(), pair.topic(), &pair.by))
             .collect();
         Digest::of_work(&(
             answers,
@@ -156,6 +149,7 @@ impl ActiveSession {
             self.replay_buffer.as_ref().map(ReplayBuffer::known),
             self.request.options.seed,
             self.request.options.tune,
+            self.request.questions(),
         ))
     }
 
@@ -163,7 +157,7 @@ impl ActiveSession {
         self.answers.len()
     }
 
-    pub fn next(&mut self, count: usize) -> Result<Vec<Pair>> {
+    pub fn next(&mut self, count: usize) -> Result<Vec<AnswerRow>> {
         let answered = self.answers.len();
         let current = match self.round.take().filter(|(_, end)| answered < *end) {
             Some(current) => current,
@@ -175,54 +169,101 @@ impl ActiveSession {
                     Recipe::Default,
                 );
                 let embedded = self.embed_training_set(training_set, true)?;
-                (
-                    self.round(embedded.vectors, embedded.rows),
-                    embedded.ends_at,
-                )
+                (self.round(&embedded), embedded.ends_at)
             }
         };
         Ok(self.round.insert(current).0.next(count))
     }
 
+    /// The topics for a pick of the latest [`next`](Self::next), likeliest first.
+    pub fn choices(&self, text: usize) -> Vec<Choice> {
+        self.round
+            .as_ref()
+            .map_or(Vec::new(), |(round, _)| round.choices(text))
+    }
+
     /// Takes the answer to a question of the latest [`next`](Self::next).
-    pub fn record(&mut self, answer: Pair) {
-        if let (Some((round, _)), Some(same)) = (&mut self.round, answer.same) {
-            round.record((answer.a, answer.b), same);
+    pub fn record(&mut self, answer: AnswerRow) {
+        if let Some((round, _)) = &mut self.round {
+            round.record(&answer, None);
         }
         self.answers.push(answer);
     }
 
     /// Replaces the answers from PAIRS, for the embeddings and rounds to come.
-    pub fn replace_answers(&mut self, pairs: &Pairs) {
+    pub fn replace_answers(&mut self, pairs: &AnswerRows) {
         self.set_answers(pairs.answers());
     }
 
-    fn set_answers(&mut self, mut answers: Vec<Pair>) {
+    fn set_answers(&mut self, mut answers: Vec<AnswerRow>) {
         self.answers.truncate(self.given);
         let given: HashSet<_> = self.answers.iter().map(identity).collect();
         answers.retain(|pair| !pair.test && !given.contains(&identity(pair)));
         self.answers.extend(answers);
     }
 
-    /// The answers about these rows, each with its pair unless it came with the model.
-    pub fn answers_in(&self, rows: &RowIndex) -> impl Iterator<Item = (Answer, Option<&Pair>)> {
-        self.answers.iter().enumerate().filter_map(|(place, pair)| {
-            let answer = rows.answer((pair.a, pair.b), pair.same?)?;
-            Some((answer, (place >= self.given).then_some(pair)))
-        })
+    pub fn indexed(&self, rows: &Arc<RowIndex>) -> Indexed<'_> {
+        // The topics of a first map are the encoder's guess, which nobody should be led to pick from.
+        let is_evidence = self
+            .replay_buffer
+            .as_ref()
+            .is_some_and(|buffer| !buffer.is_unsupervised());
+        let model = self.model.as_ref().filter(|_| is_evidence);
+        let mut index = AnswerIndex {
+            rows: rows.clone(),
+            classes: model.map(Classes::of_model).unwrap_or_default(),
+            annotators: Names::default(),
+            corpus: self.corpus.clone(),
+            cleaner: self.cleaner.clone(),
+        };
+        let numbered = self
+            .answers
+            .iter()
+            .enumerate()
+            .filter_map(|(place, answer)| {
+                let is_new = place >= self.given;
+                let is_retired = !is_new
+                    && answer
+                        .topic()
+                        .is_some_and(|name| index.classes.find(name).is_none());
+                Some((
+                    (!is_retired).then(|| index.add(answer))??,
+                    is_new.then_some(answer),
+                ))
+            });
+        let (responses, sources) = numbered.unzip();
+        Indexed {
+            index,
+            responses,
+            sources,
+        }
     }
 
     /// A query strategy that starts from the answers so far.
-    pub fn round(&self, vectors: Array2<f32>, rows: Arc<RowIndex>) -> Round {
-        let answers = Vec::from_iter(self.answers_in(&rows).map(|(answer, _)| answer));
-        let mut strategy = QueryStrategy::new(vectors, &answers, self.request.options.seed);
-        if let Some(previous) = &rows.previous {
-            strategy = strategy.with_previous_model(previous.clone());
-            if !self.asks_about_exemplars {
-                strategy = strategy.with_askable_rows(rows.sampled);
-            }
-        }
-        Round { strategy, rows }
+    pub fn round(&self, Embedded { features, rows, .. }: &Embedded) -> Round {
+        let Indexed {
+            index, responses, ..
+        } = self.indexed(rows);
+        let (answers, picks) = Response::split(&responses);
+        let measured = &rows.texts[..rows.sampled.min(TEXTS_MEASURED)];
+        let words = measured.iter().map(|&text| {
+            let kept = self.cleaner.clean(&self.corpus.texts[text].text).kept;
+            kept.split_whitespace()
+                .take(self.encoder.max_tokens)
+                .count()
+        });
+        let strategy = QueryStrategy::new(StrategyInput {
+            texts: features.clone(),
+            questions: self.request.questions(),
+            answers,
+            picks,
+            previous: rows.previous.clone(),
+            askable_rows: (rows.previous.is_some() && !self.asks_about_exemplars)
+                .then_some(rows.sampled),
+            words_per_text: words.sum::<usize>() as f32 / measured.len() as f32,
+            seed: self.request.options.seed,
+        });
+        Round { strategy, index }
     }
 
     /// Leaves the texts' vectors in the store, where a later embedding finds those of whole shards.
@@ -271,7 +312,7 @@ impl ActiveSession {
         let tuned_on = if may_tune { self.answers.len() } else { 0 };
         let outputs = self.embed(&training_set, tunes && tuned_on >= FIRST_TUNING)?;
         let width = self.encoder.architecture.width;
-        let vectors = unit_vectors(self.workers()?, &outputs, width)?;
+        let features = Arc::new(features(self.workers()?, &outputs, width)?);
         let mut rows = RowIndex {
             of_text: training_set.texts.iter().copied().zip(0..).collect(),
             texts: training_set.texts,
@@ -279,17 +320,19 @@ impl ActiveSession {
             previous: None,
         };
         if let Some(replay_buffer) = &self.replay_buffer {
-            let given = self.answers_in(&rows).filter(|(_, pair)| pair.is_none());
+            let has_row = |text| rows.of_text.contains_key(&text);
+            let given = self.answers[..self.given]
+                .iter()
+                .filter(|pair| !pair.is_pick() && has_row(pair.a) && has_row(pair.b));
             let known = replay_buffer.row_statuses(&rows.texts);
-            let mut previous = PreviousModel::new(vectors.view(), known, given.count());
+            let mut previous = PreviousModel::new(features.vectors.view(), known, given.count());
             previous.is_evidence = !replay_buffer.is_unsupervised();
             rows.previous = Some(previous);
         }
         let mut tunings =
             std::iter::successors(Some(FIRST_TUNING), |count| count.checked_add(count / 2));
         Ok(Embedded {
-            vectors,
-            sampled: training_set.sampled,
+            features,
             left_out: training_set.left_out,
             rows: Arc::new(rows),
             ends_at: tunings

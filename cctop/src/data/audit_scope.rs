@@ -1,4 +1,4 @@
-//! Which pairs can measure a model. `ask --audit` draws them, and `eval` scores them.
+//! Which questions can measure a model. `ask --audit` draws them, and `eval` scores them.
 
 use std::collections::{BTreeMap, HashSet};
 use std::path::Path;
@@ -9,7 +9,7 @@ use cctop_common::digest::json;
 use cctop_common::model::{ANSWERS_FILE, Classifier};
 use cctop_common::options::Precision;
 use cctop_common::{Context, Digest};
-use cctop_tables::pairs::{Pair, Pairs};
+use cctop_tables::pairs::{AnswerRow, AnswerRows};
 use cctop_tables::texts::Corpus;
 
 use super::predictions::{Predictions, prediction_job};
@@ -25,7 +25,9 @@ const ROUNDING: f64 = 0.01;
 pub struct AuditScope {
     /// Changes with the texts, and whenever a text's topic could; so not when a topic is renamed.
     pub fingerprint: String,
-    /// The texts that pairs are drawn among.
+    /// Changes with the texts alone. Picks are drawn without the model, so they measure any model of these texts.
+    pub texts_fingerprint: String,
+    /// The texts that questions are drawn among.
     pub texts: Vec<usize>,
     /// Version 0.1.0's fingerprint names the head alone.
     head_fingerprint: String,
@@ -38,7 +40,7 @@ impl AuditScope {
     pub fn new(
         classifier: &Classifier,
         corpus: &Corpus,
-        answers: &[Pair],
+        answers: &[AnswerRow],
         client: &Client,
         context: &Context,
         job_inputs: &mut JobInputs,
@@ -50,7 +52,8 @@ impl AuditScope {
             &classifier.head.retired,
         );
         let mut scope = Self {
-            fingerprint: Digest::of(json(&(head, retired, hashes))).short(),
+            fingerprint: Digest::of(json(&(head, retired, &hashes))).short(),
+            texts_fingerprint: Digest::of(json(&hashes)).short(),
             head_fingerprint: Digest::of(json(&head)).short(),
             texts,
             recognised: HashSet::new(),
@@ -76,10 +79,15 @@ impl AuditScope {
         Ok(scope)
     }
 
-    /// Whether an audit of these topics on these texts drew the pair.
-    pub fn drew(&self, pair: &Pair) -> bool {
+    /// Whether an audit of these topics on these texts drew the question.
+    pub fn drew(&self, pair: &AnswerRow) -> bool {
         pair.draw.as_ref().is_some_and(|draw| {
-            draw.model == self.fingerprint
+            &draw.model
+                == if pair.is_pick() {
+                    &self.texts_fingerprint
+                } else {
+                    &self.fingerprint
+                }
                 || (draw.model == self.head_fingerprint && self.recognised.contains(&pair.ends()))
         })
     }
@@ -94,6 +102,21 @@ impl AuditScope {
         job_inputs: &mut JobInputs,
         seed: u64,
     ) -> Result<PairSampler> {
+        Ok(PairSampler::new(
+            self.assignments(classifier, corpus, client, context, job_inputs)?,
+            seed,
+        ))
+    }
+
+    /// Where the model puts each of the [`texts`](Self::texts).
+    pub fn assignments(
+        &self,
+        classifier: &Classifier,
+        corpus: &Corpus,
+        client: &Client,
+        context: &Context,
+        job_inputs: &mut JobInputs,
+    ) -> Result<Vec<Assignment>> {
         let texts = self.texts.iter();
         let shards = job_inputs.add_texts(texts.map(|&text| corpus.texts[text].text.as_str()))?;
         let job = prediction_job(classifier, &shards, Precision::Fast);
@@ -106,12 +129,13 @@ impl AuditScope {
                 confidence: prediction.confidence,
             })
         });
-        Ok(PairSampler::new(assignments.collect::<Result<_>>()?, seed))
+        assignments.collect()
     }
 
-    pub fn precision(&self, answers: &[Pair]) -> Option<Estimate> {
-        let is_within =
-            |pair: &&Pair| self.drew(pair) && pair.draw.as_ref().is_some_and(|draw| draw.within);
+    pub fn precision(&self, answers: &[AnswerRow]) -> Option<Estimate> {
+        let is_within = |pair: &&AnswerRow| {
+            self.drew(pair) && pair.draw.as_ref().is_some_and(|draw| draw.within)
+        };
         let pairs = by_pair(answers).into_values();
         let within = pairs.filter(|answers| answers.iter().any(is_within));
         audit::precision(&Vec::from_iter(within.map(|answers| same_share(&answers))))
@@ -130,8 +154,8 @@ pub fn describe_precision(precision: Option<Estimate>) -> String {
     )
 }
 
-/// A pair counts once, however many people answered it.
-pub fn by_pair(answers: &[Pair]) -> BTreeMap<(usize, usize), Vec<&Pair>> {
+/// A question counts once, however many people answered it.
+pub fn by_pair(answers: &[AnswerRow]) -> BTreeMap<(usize, usize), Vec<&AnswerRow>> {
     let mut pairs = BTreeMap::<_, Vec<_>>::new();
     for answer in answers {
         pairs.entry(answer.ends()).or_default().push(answer);
@@ -139,21 +163,21 @@ pub fn by_pair(answers: &[Pair]) -> BTreeMap<(usize, usize), Vec<&Pair>> {
     pairs
 }
 
-pub fn same_share(answers: &[&Pair]) -> f64 {
-    let agreeing = answers.iter().filter(|pair| pair.same == Some(true));
+pub fn same_share(answers: &[&AnswerRow]) -> f64 {
+    let agreeing = answers.iter().filter(|pair| pair.same() == Some(true));
     agreeing.count() as f64 / answers.len() as f64
 }
 
-/// The pairs that the model in this folder was trained on.
+/// The questions that the model in this folder was trained on.
 pub fn trained_on(
     model: &Path,
     corpus: &mut Corpus,
     context: &Context,
 ) -> Result<HashSet<(usize, usize)>> {
-    let mut stored = Pairs::default();
+    let mut stored = AnswerRows::default();
     if !context.files.is_absent(&model.join(ANSWERS_FILE)) {
         stored.read(&model.join(ANSWERS_FILE).into(), None, corpus, context)?;
     }
     let trained = stored.rows.iter().filter(|pair| !pair.test);
-    Ok(trained.map(Pair::ends).collect())
+    Ok(trained.map(AnswerRow::ends).collect())
 }

@@ -5,7 +5,7 @@ use cctop_common::Context;
 use cctop_common::error::excerpt;
 use cctop_common::names::{Names, near_miss};
 use cctop_tables::TableInput;
-use cctop_tables::pairs::{Pair, Pairs};
+use cctop_tables::pairs::{AnswerRow, AnswerRows};
 use cctop_tables::table::Encoding;
 use cctop_tables::texts::Corpus;
 
@@ -18,7 +18,7 @@ pub fn read_answers(
     encoding: Option<&'static Encoding>,
     corpus: &mut Corpus,
     context: &Context,
-) -> Result<Vec<Pair>> {
+) -> Result<Vec<AnswerRow>> {
     let pairs = read_pairs(tables, encoding, corpus, context)?;
     Ok(final_answers(pairs, corpus, context))
 }
@@ -29,8 +29,8 @@ pub fn read_pairs(
     encoding: Option<&'static Encoding>,
     corpus: &mut Corpus,
     context: &Context,
-) -> Result<Pairs> {
-    let mut pairs = Pairs::default();
+) -> Result<AnswerRows> {
+    let mut pairs = AnswerRows::default();
     for table in tables {
         pairs.read(table, encoding, corpus, context)?;
     }
@@ -38,7 +38,7 @@ pub fn read_pairs(
 }
 
 /// The answers that count once later rows have changed or withdrawn earlier ones.
-pub fn final_answers(pairs: Pairs, corpus: &Corpus, context: &Context) -> Vec<Pair> {
+pub fn final_answers(pairs: AnswerRows, corpus: &Corpus, context: &Context) -> Vec<AnswerRow> {
     if pairs.idle_rows > 0 {
         context.info(format!(
             "Left out {} pairs that have an empty text or the same text twice.",
@@ -48,8 +48,9 @@ pub fn final_answers(pairs: Pairs, corpus: &Corpus, context: &Context) -> Vec<Pa
     pairs.answers_with_doubts(|old, new| {
         let [a, b, first, second] = [&corpus.texts[new.a].id, &corpus.texts[new.b].id, &old.at, &new.at]
             .map(|cell| excerpt(cell, 40));
+        let question = if new.is_pick() { format!("the text `{a}`") } else { format!("the pair `{a}`, `{b}`") };
         context.warn(format!(
-            "the pair `{a}`, `{b}` has answers at `{first}` and at `{second}`, whose order is unclear, so the later row counts. Write `at` as 2026-03-31 14:05."
+            "{question} has answers at `{first}` and at `{second}`, whose order is unclear, so the later row counts. Write `at` as 2026-03-31 14:05."
         ));
     })
 }
@@ -57,8 +58,16 @@ pub fn final_answers(pairs: Pairs, corpus: &Corpus, context: &Context) -> Vec<Pa
 /// Reports how many texts were read, and warns of labels that look like mistakes.
 pub fn report_corpus(corpus: &Corpus, context: &Context) {
     report_rows(corpus.rows, corpus.empty_rows, corpus.texts.len(), context);
+    report_names(
+        corpus.texts.iter().filter_map(|text| text.label.as_deref()),
+        context,
+    );
+}
+
+/// Warns of labels, or of picks' topics, that look like mistakes.
+pub fn report_names<'a>(given: impl Iterator<Item = &'a str>, context: &Context) {
     let (mut labels, mut counts) = (Names::default(), Vec::new());
-    for label in corpus.texts.iter().filter_map(|text| text.label.as_ref()) {
+    for label in given {
         let number = labels.number(label);
         counts.resize(labels.names.len(), 0);
         counts[number] += 1;

@@ -3,7 +3,9 @@
 pub mod audit_scope;
 pub mod corpus;
 pub mod output_spec;
+pub mod pick_accuracy;
 pub mod predictions;
 pub mod replay_buffer;
 pub mod rows;
 pub mod training_set;
+pub mod validation;

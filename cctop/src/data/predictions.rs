@@ -1,11 +1,14 @@
 //! Fetches the predictions or the vectors of a finished job.
 
 use anyhow::{Context as _, Result};
+use cctop_clustering::features::OwnedFeatures;
 use cctop_clustering::linalg::normalize_rows;
+use cctop_clustering::words::WordVectors;
 use cctop_common::job::output::{EmbedOutput, Output, PredictOutput};
 use cctop_common::job::{Job, Shard};
 use cctop_common::model::{Classifier, Prediction};
 use cctop_common::options::Precision;
+use cctop_common::word_counts::WordCounts;
 use cctop_common::{Context, arrays};
 use ndarray::Array2;
 
@@ -80,4 +83,18 @@ pub fn unit_vectors(
     let mut vectors = Array2::from_shape_vec((values.len() / width, width), values)?;
     normalize_rows(&mut vectors);
     Ok(vectors)
+}
+
+/// The vectors and the words that a job's `outputs` hold.
+pub fn features(session: &mut Session, outputs: &[Output], width: usize) -> Result<OwnedFeatures> {
+    let mut counts = WordCounts::default();
+    for output in outputs {
+        if let Some(blob) = output.parse::<EmbedOutput>()?.words {
+            counts.append_bytes(&session.fetch(blob)?)?;
+        }
+    }
+    Ok(OwnedFeatures {
+        vectors: unit_vectors(session, outputs, width)?,
+        words: WordVectors::new(&counts),
+    })
 }

@@ -9,11 +9,11 @@ use cctop_common::digest::Files;
 use cctop_common::digest::json;
 use cctop_common::job::TrainJob;
 use cctop_common::job::output::{Output, truncated_texts};
-use cctop_common::job::supervision::Supervision;
+use cctop_common::job::supervision::{AnswerOrigin, Pick, Supervision};
 use cctop_common::model::{ANSWERS_FILE, EncoderSpec, LABELS_FILE};
 use cctop_common::names::Names;
 use cctop_common::options::{Learning, Recipe};
-use cctop_tables::pairs::{self, Pair};
+use cctop_tables::pairs::{AnswerRow, Layout};
 use cctop_tables::records::record;
 use cctop_tables::table::{Cell, Column};
 use cctop_tables::texts::Corpus;
@@ -39,7 +39,7 @@ pub struct TrainingSet {
 
 impl TrainingSet {
     /// Takes a uniform sample of the corpus, and every text that is answered or labelled.
-    pub fn choose(corpus: &Corpus, answers: &[Pair], recipe: Recipe) -> Self {
+    pub fn choose(corpus: &Corpus, answers: &[AnswerRow], recipe: Recipe) -> Self {
         Self::with_exemplars(&[], corpus, answers, recipe)
     }
 
@@ -48,7 +48,7 @@ impl TrainingSet {
     pub fn with_exemplars(
         exemplars: &[usize],
         corpus: &Corpus,
-        answers: &[Pair],
+        answers: &[AnswerRow],
         recipe: Recipe,
     ) -> Self {
         let (sample_limit, limit) = match recipe {
@@ -63,7 +63,7 @@ impl TrainingSet {
     pub fn with_limits(
         exemplars: &[usize],
         corpus: &Corpus,
-        answers: &[Pair],
+        answers: &[AnswerRow],
         sample_limit: usize,
         limit: usize,
     ) -> Self {
@@ -87,20 +87,20 @@ impl TrainingSet {
         };
 
         let trained_on = || answers.iter().filter(|pair| !pair.test);
-        let answers: Vec<_> = trained_on()
-            .filter_map(|pair| Some((row(pair.a)?, row(pair.b)?, pair.same?)))
-            .collect();
+        let placed = Vec::from_iter(
+            trained_on().filter_map(|answer| Some((row(answer.a)?, row(answer.b)?, answer))),
+        );
         let labelled = in_hash_order
             .iter()
             .filter(|&&text| corpus.texts[text].label.is_some());
-        let left_out = trained_on().count() - answers.len()
+        let left_out = trained_on().count() - placed.len()
             + labelled.filter(|&&text| row(text).is_none()).count();
 
         let mut by_file: BTreeMap<usize, Vec<_>> = BTreeMap::new();
-        let is_by_number = |pair: &&Pair| pair.ids_only && corpus.is_numbered();
+        let is_by_number = |pair: &&AnswerRow| pair.ids_only && corpus.is_numbered();
         for pair in trained_on()
             .filter(is_by_number)
-            .filter(|pair| pair.same == Some(true))
+            .filter(|pair| pair.same() == Some(true))
         {
             let ends = rows.get(&pair.a).copied().zip(rows.get(&pair.b).copied());
             by_file.entry(pair.file).or_default().extend(ends);
@@ -109,18 +109,34 @@ impl TrainingSet {
         let mut unconfirmed = Vec::from_iter(by_file.into_values());
         unconfirmed.retain(|pairs| !share_wording(pairs, sampled, text));
 
-        let mut names = Names::default();
+        let (mut names, mut annotators) = (Names::default(), Names::default());
+        let labels = texts
+            .iter()
+            .map(|&text| Some(names.number(corpus.texts[text].label.as_ref()?)))
+            .collect();
+        let (mut answers, mut origins, mut picks) = (Vec::new(), Vec::new(), Vec::new());
+        for (a, b, answer) in placed {
+            let annotator = annotators.number(&answer.by);
+            if let Some(topic) = answer.topic() {
+                picks.push(Pick {
+                    row: a,
+                    class: names.number(topic),
+                    annotator,
+                });
+            } else if let Some(same) = answer.same() {
+                answers.push((a, b, same));
+                origins.push(AnswerOrigin {
+                    annotator,
+                    is_chosen: answer.is_chosen,
+                });
+            }
+        }
         let supervision = Supervision {
             answers,
-            labels: texts
-                .iter()
-                .map(|&text| {
-                    corpus.texts[text]
-                        .label
-                        .as_ref()
-                        .map(|label| names.number(label))
-                })
-                .collect(),
+            origins,
+            picks,
+            annotators: annotators.names,
+            labels,
             label_names: names.names,
             repeats: texts[..sampled]
                 .iter()
@@ -186,9 +202,10 @@ impl TrainingSet {
             extra: shards(&self.texts[self.sampled..])?,
             supervision: inputs.add(json(&self.supervision))?,
             ids: Some(inputs.add(json(&Vec::from_iter(ids)))?),
-            answers: self.supervision.answers.len(),
+            answers: self.supervision.answers.len() + self.supervision.picks.len(),
             same_answers: self.supervision.same_answers(),
             records: Files::new(),
+            validation: None,
         })
     }
 }
@@ -204,17 +221,16 @@ pub fn labels(corpus: &Corpus) -> Vec<(usize, String)> {
 /// Every answer and label with its text, for the model to keep.
 pub fn records(
     corpus: &Corpus,
-    answers: &[Pair],
+    answers: &[AnswerRow],
     labels: &[(usize, String)],
     inputs: &mut JobInputs,
 ) -> Result<Files> {
     let mut files = Files::new();
     if !answers.is_empty() {
-        let columns = pairs::columns(pairs::COLUMNS.len());
-        let blob = record(ANSWERS_FILE, columns, |table| {
-            answers
-                .iter()
-                .try_for_each(|pair| table.write(&pairs::cells(pair, &corpus.texts)))
+        let blob = record(ANSWERS_FILE, Layout::Stored.columns(), |table| {
+            answers.iter().try_for_each(|row| {
+                Layout::Stored.with_cells(row, &corpus.texts, |cells| table.write(cells))
+            })
         })?;
         files.insert(ANSWERS_FILE.into(), inputs.add(blob)?);
     }

@@ -1,36 +1,64 @@
 //! Reads an encoder or a model, and adds its files to a job's inputs.
 
+mod cleaning;
 mod hub;
+mod language;
 
 use std::path::Path;
 
 use anyhow::Result;
+use cctop_common::cleaning::{Cleaner, Cleaning};
 use cctop_common::model::{
-    Classifier, DEFAULT_ENCODER, EncoderFolder, EncoderSpec, Model, ModelFolder,
+    Classifier, DEFAULT_ENCODER, EncoderFolder, EncoderSpec, MULTILINGUAL_ENCODER, Model,
+    ModelFolder,
 };
 use cctop_common::{Context, InputError, location};
+use cctop_tables::texts::Corpus;
 
 use crate::client::JobInputs;
+pub use cleaning::CleaningOptions;
+
+/// The texts whose languages are looked at.
+const LANGUAGE_SAMPLE: usize = 500;
 
 /// The encoder that turns texts into vectors.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, Default, PartialEq)]
 pub struct EncoderOptions {
-    /// A Hugging Face name, which may end in `@REVISION`, or a folder.
-    pub name: String,
+    /// A Hugging Face name, which may end in `@REVISION`, or a folder. The default is [`DEFAULT_ENCODER`]; for
+    /// learning on texts that are not in English, it is a multilingual one.
+    pub name: Option<String>,
     /// Each text is truncated at this many tokens. The default is 128, or 64 in the paper's recipes.
     pub max_tokens: Option<usize>,
 }
 
-impl Default for EncoderOptions {
-    fn default() -> Self {
-        Self {
-            name: DEFAULT_ENCODER.into(),
-            max_tokens: None,
-        }
-    }
-}
-
 impl EncoderOptions {
+    pub fn name(&self) -> &str {
+        self.name.as_deref().unwrap_or(DEFAULT_ENCODER)
+    }
+
+    /// Names the encoder that suits the corpus, unless one is named.
+    pub(crate) fn suit(
+        &mut self,
+        corpus: &Corpus,
+        cleaning: Option<&Cleaning>,
+        context: &Context,
+    ) -> Result<()> {
+        let cleaner = Cleaner::new(cleaning.unwrap_or(&Cleaning::default()))?;
+        let texts = || {
+            corpus
+                .sample(LANGUAGE_SAMPLE)
+                .into_iter()
+                .map(|text| cleaner.clean(&corpus.texts[text].text).kept)
+        };
+        if self.name.is_none() && !language::is_english(texts()) {
+            context.info(format!(
+                "Many of the texts are not in English, so the encoder is the multilingual {MULTILINGUAL_ENCODER}. --encoder names another."
+            ));
+            self.name = Some(MULTILINGUAL_ENCODER.into());
+        }
+        Ok(())
+    }
+
     /// Downloads the encoder if need be, and adds its files to the `inputs`.
     pub fn load(
         &self,
@@ -38,7 +66,7 @@ impl EncoderOptions {
         inputs: &mut JobInputs,
         context: &Context,
     ) -> Result<EncoderSpec> {
-        let name = &self.name;
+        let name = self.name();
         let folder = if Path::new(name).is_dir() || location::is_url(name.as_ref()) {
             name.into()
         } else {
@@ -58,7 +86,7 @@ impl EncoderOptions {
     ) -> Result<EncoderSpec> {
         let encoder = self.load(default_max_tokens, inputs, context)?;
         if encoder.dense.is_some() {
-            let message = format!("cannot learn on `{}`: it ends in a linear map", self.name);
+            let message = format!("cannot learn on `{}`: it ends in a linear map", self.name());
             return Err(InputError::new(message, "pass the encoder that it was made from").into());
         }
         Ok(EncoderSpec {

@@ -1,5 +1,6 @@
 //! Finds groups of texts that fit none of a model's topics.
 
+use cctop_common::cleaning::Cleaner;
 use std::collections::HashMap;
 use std::path::PathBuf;
 
@@ -88,6 +89,7 @@ pub fn discover(
         dense: None,
         ..classifier.encoder
     };
+    let cleaner = Cleaner::new(&encoder.cleaning.clone().unwrap_or_default())?;
     let (learning, width) = (&model.origin.learning, encoder.architecture.width);
     let packed = training_set.job(&corpus, &encoder, learning, &mut job_inputs)?;
     let job = Job::Embed {
@@ -110,7 +112,7 @@ pub fn discover(
     Ok(Discovery {
         model: model.id,
         texts: rows.iter().filter(|&&row| row == RowStatus::New).count(),
-        groups: describe(&groups, &training_set, &corpus, &model),
+        groups: describe(&groups, &training_set, &corpus, &model, &cleaner),
     })
 }
 
@@ -119,6 +121,7 @@ fn describe(
     training_set: &TrainingSet,
     corpus: &Corpus,
     model: &Model,
+    cleaner: &Cleaner,
 ) -> Vec<NovelGroup> {
     let text = |row: usize| &corpus.texts[training_set.texts[row]];
     let mut group_of_row = vec![groups.len(); training_set.texts.len()];
@@ -128,7 +131,9 @@ fn describe(
             .iter()
             .for_each(|&row| group_of_row[row] = number);
     }
-    let texts = Vec::from_iter((0..group_of_row.len()).map(|row| text(row).text.clone()));
+    let texts = Vec::from_iter(
+        (0..group_of_row.len()).map(|row| cleaner.clean(&text(row).text).kept.into()),
+    );
     let phrases = distinctive_phrases(&texts, &group_of_row, groups.len() + 1, PHRASES);
     let mut repeats: HashMap<usize, Vec<&str>> = HashMap::new();
     for (id, index) in corpus

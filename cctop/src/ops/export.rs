@@ -82,7 +82,8 @@ fn without_texts(mut model: Model, folder: &Path, context: &Context) -> Result<M
         .chain(people.flat_map(|name| name.split_whitespace().chain([name])))
         .map(normalize_label)
         .collect();
-    // A name that cctop made of phrases may spell out a whole short text, or the name of someone who answered.
+    // A name that cctop made of phrases may spell out a whole short text, a part of only one text, or the name of
+    // someone who answered.
     let chosen: Vec<String> = (model.edits.iter().flat_map(|edits| &edits.log))
         .filter_map(|edit| match edit {
             Edit::Rename { name, .. } => Some(name.clone()),
@@ -90,11 +91,19 @@ fn without_texts(mut model: Model, folder: &Path, context: &Context) -> Result<M
         })
         .chain(model.topics.iter().flat_map(|topic| topic.labels.clone()))
         .collect();
+    let lower = Vec::from_iter(corpus.texts.iter().map(|text| text.text.to_lowercase()));
+    let is_shared = |phrase: &str| {
+        lower
+            .iter()
+            .filter(|text| text.contains(phrase))
+            .nth(1)
+            .is_some()
+    };
     let safe_name = |name: &mut String, id: u32| {
         if !chosen.contains(name)
             && name
                 .split(", ")
-                .any(|phrase| private.contains(&normalize_label(phrase)))
+                .any(|phrase| private.contains(&normalize_label(phrase)) || !is_shared(phrase))
         {
             *name = format!("topic {id}");
         }
@@ -120,6 +129,7 @@ fn without_texts(mut model: Model, folder: &Path, context: &Context) -> Result<M
         model.origin.encoder = name.to_string_lossy().into();
     }
     (model.edits, model.forgotten) = Default::default();
+    model.origin.annotators.clear();
     model.origin.exported = true;
     Ok(model)
 }

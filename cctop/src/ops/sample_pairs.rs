@@ -5,7 +5,7 @@ use arrow_array::RecordBatch;
 use cctop_common::names::Names;
 use cctop_common::options::{SHARE, check_range};
 use cctop_common::{Context, Digest, InputError};
-use cctop_tables::pairs::{self, BARE_COLUMNS, Pair};
+use cctop_tables::pairs::{AnswerRow, Layout};
 use cctop_tables::table::{BatchBuilder, TableWriter};
 use cctop_tables::texts::{Corpus, Source};
 use rand::prelude::*;
@@ -31,10 +31,10 @@ pub fn sample_pairs(
     context: &Context,
 ) -> Result<Vec<RecordBatch>> {
     let (corpus, labelled) = read_labelled(&mut options, context)?;
-    let (mut batch, mut batches) = (BatchBuilder::new(&pairs::columns(BARE_COLUMNS)), Vec::new());
+    let (mut batch, mut batches) = (BatchBuilder::new(&Layout::Bare.columns()), Vec::new());
     for pair in draw(&labelled, options.wrong, options.seed).take(options.count) {
         batches.extend(batch.is_full().then(|| batch.finish()));
-        batch.push(&pairs::cells(&pair, &corpus.texts)[..BARE_COLUMNS]);
+        Layout::Bare.with_cells(&pair, &corpus.texts, |cells| batch.push(cells));
     }
     batches.push(batch.finish());
     Ok(batches)
@@ -59,14 +59,14 @@ pub fn sample_pairs_to(
         .collect();
     output.produce(Digest::of_work(&(inputs, count, wrong, seed)), || {
         Ok(|out| {
-            let mut table = TableWriter::new(out, &output.name, pairs::columns(BARE_COLUMNS))?;
+            let mut table = TableWriter::new(out, &output.name, Layout::Bare.columns())?;
             drawn().try_for_each(|pair| {
-                table.write(&pairs::cells(&pair, &corpus.texts)[..BARE_COLUMNS])
+                Layout::Bare.with_cells(&pair, &corpus.texts, |cells| table.write(cells))
             })?;
             table.finish()
         })
     })?;
-    let same = drawn().filter(|pair| pair.same == Some(true)).count();
+    let same = drawn().filter(|pair| pair.same() == Some(true)).count();
     context.info(format!(
         "Drew {count} pairs from {} labelled texts: {same} same, {} different.",
         labelled.len(),
@@ -111,13 +111,13 @@ pub(crate) fn draw(
     labelled: &[(usize, usize)],
     wrong: f64,
     seed: u64,
-) -> impl Iterator<Item = Pair> {
+) -> impl Iterator<Item = AnswerRow> {
     let mut rng = ChaCha8Rng::seed_from_u64(seed);
     std::iter::repeat_with(move || {
         let first = rng.random_range(0..labelled.len());
         let second = (first + rng.random_range(1..labelled.len())) % labelled.len();
         let ((a, class_a), (b, class_b)) = (labelled[first], labelled[second]);
-        Pair::new(
+        AnswerRow::pair(
             a,
             b,
             Some((class_a == class_b) != (rng.random::<f64>() < wrong)),

@@ -1,33 +1,41 @@
 //! Learns a model from texts and answers.
 
+use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
 use anyhow::Result;
 use cctop_common::duration::format_duration;
-use cctop_common::job::{Job, TrainJob};
+use cctop_common::error::excerpt;
+use cctop_common::job::{Job, TrainJob, Validation};
 use cctop_common::model::{EncoderSpec, Model, Pooling};
-use cctop_common::options::{Learning, MAX_TOPICS, Recipe};
+use cctop_common::options::{Learning, MAX_TOPICS, Recipe, Tuning};
 use cctop_common::{Context, InputError};
 use cctop_tables::TableInput;
+use cctop_tables::pairs::AnswerRow;
 use cctop_tables::texts::{Corpus, Source};
 
 use super::estimate;
 use crate::client::{Client, JobInputs};
-use crate::data::corpus::{read_answers, report_corpus, report_truncated};
+use crate::data::corpus::{read_answers, report_corpus, report_names, report_truncated};
 use crate::data::replay_buffer;
 use crate::data::training_set::{self, TrainingSet};
-use crate::encoders::EncoderOptions;
+use crate::data::validation::{self, MIN_TO_VALIDATE};
+use crate::encoders::{CleaningOptions, EncoderOptions};
 use crate::output::OutputModel;
+
+/// An annotator of a lower reliability is named.
+const RELIABLE: f32 = 0.85;
 
 /// What to learn from, how, and where to put the model.
 #[derive(Clone, Debug, Default)]
 pub struct TrainOptions {
     pub texts: Source,
-    /// Tables of answered pairs. Without answers or labels, the model is unsupervised.
+    /// Tables of answers, to pairs and to picks. Without answers or labels, the model is unsupervised.
     pub answers: Vec<TableInput>,
     /// Takes answers that have only row numbers as being about these texts, even if they do not seem to be.
     pub trust_row_numbers: bool,
     pub encoder: EncoderOptions,
+    pub cleaning: CleaningOptions,
     pub learning: Learning,
     /// The folder or object-store URL to write the model to.
     pub output: PathBuf,
@@ -44,13 +52,12 @@ pub fn train(client: &Client, mut options: TrainOptions, context: &Context) -> R
         has_labels,
         context,
     )?;
-    let learning = &options.learning;
     let inputs = options
         .texts
         .paths()
         .chain(options.answers.iter().filter_map(TableInput::path));
     let output = OutputModel::open(&options.output, options.force, context)?.made_from(inputs)?;
-    output.check_spares(options.encoder.name.as_ref())?;
+    output.check_spares(options.encoder.name().as_ref())?;
     let mut corpus = Corpus::read(&options.texts, context)?;
     // The model remembers the column of dates, so a fault in it should show now.
     options.texts.dates(context)?;
@@ -62,22 +69,38 @@ pub fn train(client: &Client, mut options: TrainOptions, context: &Context) -> R
         context,
     )?;
     replay_buffer::warn_of_edits(&corpus, &answers, context);
-    let mut training_set = TrainingSet::choose(&corpus, &answers, learning.recipe);
+    report_names(answers.iter().filter_map(AnswerRow::topic), context);
+    let mut training_set = TrainingSet::choose(&corpus, &answers, options.learning.recipe);
     if options.trust_row_numbers {
         training_set.supervision.unconfirmed.clear();
     }
     check(
         &options.answers,
         &options.texts,
-        learning,
+        &options.learning,
         &training_set,
         context,
     )?;
 
     let mut job_inputs = JobInputs::new(context)?;
-    let encoder = load_encoder(&options.encoder, learning, &mut job_inputs, context)?;
+    let validation = validation(
+        &mut options.learning,
+        &training_set,
+        &mut job_inputs,
+        context,
+    )?;
+    let learning = &options.learning;
+    let encoder = load_encoder(
+        &mut options.encoder,
+        &options.cleaning,
+        &corpus,
+        learning,
+        &mut job_inputs,
+        context,
+    )?;
     let train_job = TrainJob {
-        encoder_source: options.encoder.name.clone(),
+        validation,
+        encoder_source: options.encoder.name().into(),
         columns: options.texts.columns.clone(),
         records: training_set::records(
             &corpus,
@@ -116,7 +139,71 @@ pub fn train(client: &Client, mut options: TrainOptions, context: &Context) -> R
         encoder.max_tokens,
         context,
     );
+    report_outcome(&model, context);
     Ok(model)
+}
+
+/// Holds answers out if the encoder is to be tuned without the user having said how. With too few for that, the
+/// encoder stays frozen.
+fn validation(
+    learning: &mut Learning,
+    training_set: &TrainingSet,
+    job_inputs: &mut JobInputs,
+    context: &Context,
+) -> Result<Option<Validation>> {
+    if learning.recipe != Recipe::Default || learning.frozen || learning.tuning != Tuning::default()
+    {
+        return Ok(None);
+    }
+    if validation::evidence(&training_set.supervision) < MIN_TO_VALIDATE {
+        context.info(format!(
+            "With under {MIN_TO_VALIDATE} answers, nothing could show that tuning helps, so the encoder stays frozen."
+        ));
+        learning.frozen = true;
+        return Ok(None);
+    }
+    validation::hold_out(&training_set.supervision, learning.seed, job_inputs).map(Some)
+}
+
+/// Says what became of the tuning, of each annotator's answers, and of labels that have no topic of their own.
+fn report_outcome(model: &Model, context: &Context) {
+    if let Some(trial) = model.origin.tuning_trial {
+        let (tuned, frozen) = (100.0 * trial.tuned, 100.0 * trial.frozen);
+        let outcome = if trial.helps() {
+            "The tuned one is kept"
+        } else {
+            "That is no clear gain, so the frozen one is kept"
+        };
+        context.info(format!(
+            "Of {} held-out answers, the tuned encoder agrees with {tuned:.0}% and the frozen one with {frozen:.0}%. {outcome}.",
+            trial.answers
+        ));
+    }
+    for one in model
+        .origin
+        .annotators
+        .iter()
+        .filter(|one| one.reliability < RELIABLE)
+    {
+        context.info(format!(
+            "The {} answers by `{}` fit the rest less well than others' do, so they count for less.",
+            one.answers,
+            excerpt(&one.name, 60)
+        ));
+    }
+    for topic in model.topics.iter().filter(|topic| topic.labels.len() > 1) {
+        let labels = Vec::from_iter(
+            topic
+                .labels
+                .iter()
+                .map(|label| format!("`{}`", excerpt(label, 60))),
+        );
+        context.warn(format!(
+            "{} have become one topic, {}.",
+            labels.join(" and "),
+            topic.id
+        ));
+    }
 }
 
 /// Checks the options against each other, and freezes an encoder that has nothing to be tuned on.
@@ -136,14 +223,19 @@ pub(crate) fn resolve_learning(
     Ok(())
 }
 
-/// Loads the encoder, pooled as the recipe has it.
+/// Loads the encoder that suits the corpus, pooled and cleaning as the recipe has it.
 pub(crate) fn load_encoder(
-    options: &EncoderOptions,
+    options: &mut EncoderOptions,
+    cleaning: &CleaningOptions,
+    corpus: &Corpus,
     learning: &Learning,
     job_inputs: &mut JobInputs,
     context: &Context,
 ) -> Result<EncoderSpec> {
+    let cleaning = cleaning.learn(corpus, learning.recipe == Recipe::Default, context)?;
+    options.suit(corpus, cleaning.as_ref(), context)?;
     let mut encoder = options.load_to_learn(learning.default_max_tokens(), job_inputs, context)?;
+    encoder.cleaning = cleaning;
     match learning.recipe {
         Recipe::Default => {}
         Recipe::Kmeans => encoder.pooling = Pooling::Mean,
@@ -163,20 +255,23 @@ pub(crate) fn check(
     context: &Context,
 ) -> Result<(), InputError> {
     let supervision = &training_set.supervision;
-    let same = supervision.same_answers();
+    let (same, picks) = (
+        supervision.answers.iter().filter(|answer| answer.2).count(),
+        supervision.picks.len(),
+    );
     let (answers, labels, texts) = (
         supervision.answers.len(),
         supervision.label_names.len(),
         training_set.texts.len(),
     );
-    if let ([first, ..], 0) = (pairs, answers) {
-        let hint = "fill in the `same` column, or leave --pairs out for a first map";
+    if let ([first, ..], 0) = (pairs, answers + picks) {
+        let hint = "fill in the column `same` or `topic`, or leave --pairs out for a first map";
         return Err(InputError::new(
             format!("`{first}` has no answer to train on"),
             hint,
         ));
     }
-    if learning.recipe == Recipe::CcTop && (same == 0 || same == answers) {
+    if learning.recipe == Recipe::CcTop && picks == 0 && (same == 0 || same == answers) {
         let missing = if same == 0 { "same" } else { "different" };
         return Err(InputError::new(
             format!("no answer says \"{missing}\""),
@@ -199,9 +294,18 @@ pub(crate) fn check(
             ));
         }
     }
+    if labels > MAX_TOPICS {
+        let message =
+            format!("the picks name {labels} topics, and a model has {MAX_TOPICS} at most");
+        return Err(InputError::new(message, "check the column `topic`"));
+    }
     if let Some(topics) = learning.num_topics.filter(|&topics| topics > texts) {
         let message = format!("{texts} distinct texts cannot make {topics} topics");
         return Err(InputError::new(message, "add texts, or lower --num-topics"));
+    }
+    if picks > 0 {
+        let named = BTreeSet::from_iter(supervision.picks.iter().map(|pick| pick.class));
+        context.info(format!("Read {picks} picks of {} topics.", named.len()));
     }
     if answers > 0 {
         context.info(format!(
@@ -209,7 +313,7 @@ pub(crate) fn check(
             answers - same
         ));
     }
-    if answers > 0 && (same == 0 || same == answers) {
+    if answers > 0 && picks == 0 && (same == 0 || same == answers) {
         let missing = if same == 0 { "same" } else { "different" };
         context.warn(format!("no answer says \"{missing}\", so little shows where a topic ends; `cctop ask` chooses questions that do."
         ));

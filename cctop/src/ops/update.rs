@@ -4,6 +4,7 @@ use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
 use anyhow::Result;
+use cctop_common::cleaning::Cleaner;
 use cctop_common::error::excerpt;
 use cctop_common::job::update::{Parent, UpdateJob};
 use cctop_common::job::{Job, TrainJob};
@@ -19,7 +20,7 @@ use cctop_tables::texts::{Corpus, Source};
 use crate::client::{Client, JobInputs};
 use crate::data::corpus::{read_pairs, report_corpus, report_truncated};
 use crate::data::replay_buffer::{self, ForgetRequest, ReplayBuffer};
-use crate::encoders::{EncoderOptions, load_model};
+use crate::encoders::{CleaningOptions, EncoderOptions, load_model};
 use crate::output::OutputModel;
 
 /// An update is small up to this many new answers and labels, or up to one for this many known texts.
@@ -32,7 +33,7 @@ pub struct UpdateOptions {
     pub model: PathBuf,
     /// New texts, if any. Their labels are corrections: a topic's name or id, or a new topic's name.
     pub texts: Source,
-    /// Tables of answered pairs. Answers that the model has already count once.
+    /// Tables of answers. Answers that the model has already count once.
     pub answers: Vec<TableInput>,
     /// Takes answers that have only row numbers as being about these texts, even if they do not seem to be.
     pub trust_row_numbers: bool,
@@ -41,6 +42,8 @@ pub struct UpdateOptions {
     /// Another encoder to move to, as a Hugging Face name or a folder.
     pub encoder: Option<String>,
     pub max_tokens: Option<usize>,
+    /// Adds to what the model drops from its texts.
+    pub cleaning: CleaningOptions,
     /// Whether the encoder stays fixed.
     pub frozen: Option<bool>,
     pub seed: Option<u64>,
@@ -73,7 +76,7 @@ pub struct Updated {
 /// Learns from what is new, and writes the next model.
 pub fn update(client: &Client, mut options: UpdateOptions, context: &Context) -> Result<Updated> {
     let mut job_inputs = JobInputs::new(context)?;
-    let (model, classifier) = load_model(&options.model, &mut job_inputs, context)?;
+    let (model, mut classifier) = load_model(&options.model, &mut job_inputs, context)?;
     let inputs = [options.model.clone(), options.model.join(TOPICS_FILE)];
     let output = OutputModel::apart_from(&options.model, &options.output, options.force, context)?
         .made_from(
@@ -109,6 +112,7 @@ pub fn update(client: &Client, mut options: UpdateOptions, context: &Context) ->
     };
     let answers = replay_buffer.joined_with(pairs.rows, &corpus, context)?;
     replay_buffer::warn_of_edits(&corpus, &answers.all, context);
+    replay_buffer.take_picks(&answers, Some(&model), context)?;
     let corrections = replay_buffer.take_labels(&mut corpus, Some(&model), context)?;
     let learning = learning(&options, &model, corrections, context)?;
     let mut training_set = replay_buffer.training_set(&corpus, &answers, learning.recipe);
@@ -127,14 +131,36 @@ pub fn update(client: &Client, mut options: UpdateOptions, context: &Context) ->
     ));
     training_set.warn_of_omissions(context);
 
-    let encoder = encoder(
+    if let Some(cleaning) = classifier
+        .encoder
+        .cleaning
+        .as_mut()
+        .filter(|_| forgotten > 0)
+    {
+        let left = training_set
+            .texts
+            .iter()
+            .map(|&text| corpus.texts[text].text.as_str());
+        *cleaning = Cleaner::new(cleaning)?.keep_boilerplate_of(left);
+    }
+    let mut encoder = encoder(
         &options,
         &classifier.encoder,
         &learning,
         &mut job_inputs,
         context,
     )?;
-    let moves = options.encoder.is_some() || encoder.max_tokens != classifier.encoder.max_tokens;
+    encoder.cleaning = classifier.encoder.cleaning.clone();
+    if options.cleaning != CleaningOptions::default() {
+        encoder.cleaning = Some(
+            options
+                .cleaning
+                .added_to(encoder.cleaning.unwrap_or_default(), context)?,
+        );
+    }
+    let moves = options.encoder.is_some()
+        || encoder.cleaning != classifier.encoder.cleaning
+        || encoder.max_tokens != classifier.encoder.max_tokens;
     let unfreezes = learning.tunes_encoder() && !model.origin.learning.tunes_encoder();
     // The head's row for such a topic is made of forgotten texts alone.
     let topics_of =
@@ -304,7 +330,7 @@ fn encoder(
 ) -> Result<EncoderSpec> {
     if let Some(name) = &options.encoder {
         let chosen = EncoderOptions {
-            name: name.clone(),
+            name: Some(name.clone()),
             max_tokens: options.max_tokens,
         };
         return chosen.load_to_learn(old.max_tokens, job_inputs, context);

@@ -1,6 +1,6 @@
 //! The flags that say how a model is learnt, and from which encoder.
 
-use cctop::{DEFAULT_ENCODER, EncoderOptions, Learning, PairLoss, Precision, Recipe, Tuning};
+use cctop::{CleaningOptions, EncoderOptions, Learning, PairLoss, Precision, Recipe, Tuning};
 use clap::builder::TypedValueParser;
 
 use super::values::{at_least_one, choices, positive, share, topic_count};
@@ -63,12 +63,38 @@ pub struct TuningArgs {
 #[group(id = "encoder_choice")]
 #[command(next_help_heading = "Encoder")]
 pub struct EncoderArgs {
-    /// A Hugging Face name, which may end in @REVISION, or a folder
-    #[arg(long, value_name = "NAME|DIR", default_value = DEFAULT_ENCODER)]
-    encoder: String,
+    /// A Hugging Face name, which may end in @REVISION, or a folder [default: sentence-transformers/all-MiniLM-L6-v2,
+    /// or a multilingual one to learn from texts that are not in English]
+    #[arg(long, value_name = "NAME|DIR")]
+    encoder: Option<String>,
     /// Cut each text at this many tokens [default: 128, or 64 in the paper's recipes, or the encoder's limit if lower]
     #[arg(long, value_name = "N")]
     max_tokens: Option<usize>,
+}
+
+#[derive(clap::Args)]
+#[group(id = "cleaning", multiple = true)]
+#[command(next_help_heading = "Cleaning")]
+pub struct CleaningArgs {
+    /// Drop what this regular expression matches from every text; repeat the flag for several
+    #[arg(long, value_name = "REGEX", allow_hyphen_values = true)]
+    strip: Vec<String>,
+    /// Drop these words from every text: a list with commas between, or a file with one on each line
+    #[arg(long, value_name = "WORDS|FILE")]
+    ignore_words: Vec<String>,
+    /// Keep markup, mail headers, quoted replies and boilerplate
+    #[arg(long)]
+    raw_texts: bool,
+}
+
+impl From<CleaningArgs> for CleaningOptions {
+    fn from(args: CleaningArgs) -> Self {
+        Self {
+            raw: args.raw_texts,
+            strip: args.strip,
+            ignore_words: args.ignore_words,
+        }
+    }
 }
 
 #[derive(clap::Args)]

@@ -10,7 +10,9 @@ mod values;
 mod worker;
 
 pub use hardware::{HardwareArgs, InferenceArgs, worker_program};
-pub use learning::{EncoderArgs, LearningArgs, StrictnessArgs, TuningArgs, precisions};
+pub use learning::{
+    CleaningArgs, EncoderArgs, LearningArgs, StrictnessArgs, TuningArgs, precisions,
+};
 pub use network::{AccessArgs, ConnectionArgs};
 pub use output::{FileArgs, destination};
 pub use serve::ServeArgs;

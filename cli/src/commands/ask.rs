@@ -6,13 +6,16 @@ use anyhow::Result;
 use std::io::IsTerminal;
 
 use cctop::active::{self, AskOptions, SimulateOptions, check_name};
-use cctop::{Context, InputError};
+use cctop::{Context, InputError, Questions};
 use cctop_web::{AnnotationPage, PageOptions};
 use clap::ArgGroup;
 use clap::builder::Resettable;
 use serde_json::json;
 
-use crate::args::{EncoderArgs, FileArgs, HardwareArgs, SourceArgs, at_least_one, share, tables};
+use crate::args::{
+    CleaningArgs, EncoderArgs, FileArgs, HardwareArgs, SourceArgs, at_least_one, choices, share,
+    tables,
+};
 use crate::stdout::{print, print_json};
 
 const MAX_AT_ONCE: i64 = 10_000;
@@ -30,13 +33,20 @@ pub struct Args {
     /// The answers so far, if any. Repeat the flag for several files; new answers go to the first
     #[arg(long, value_name = "PAIRS", required = true)]
     pairs: Vec<PathBuf>,
+    /// The kinds of question [default: auto on the page, and pairs with --export and --simulate]
+    #[arg(long, value_name = "KIND", value_parser = choices(&[
+        (Questions::Auto, "Whichever is worth the most for the reading that it costs"),
+        (Questions::Pairs, "Do these two texts belong together?"),
+        (Questions::Picks, "Which topic is this text?"),
+    ]))]
+    questions: Option<Questions>,
     /// Carry on from this model's answers, and ask first about what fits none of its topics
-    #[arg(long, conflicts_with_all = ["encoder", "max_tokens"])]
+    #[arg(long, conflicts_with_all = ["encoder", "max_tokens", "cleaning"])]
     model: Option<PathBuf>,
     /// Measure the model instead, with N random questions that `cctop eval --pairs` scores; 300 is usual
     #[arg(long, value_name = "N", requires = "model", conflicts_with = "tune", value_parser = clap::value_parser!(u16).range(1..=MAX_AT_ONCE))]
     audit: Option<u16>,
-    /// Open no page, and write the next N questions as a table; with `same` filled in, it is a PAIRS file
+    /// Open no page, and write the next N questions as a table; with the answers filled in, it is a PAIRS file
     #[arg(long, value_name = "N", value_parser = clap::value_parser!(u16).range(1..=MAX_AT_ONCE))]
     export: Option<u16>,
     /// Open no page, and answer from this column of labels, which the choice of questions never sees
@@ -45,7 +55,7 @@ pub struct Args {
     /// Stop simulating when PAIRS holds this many answers to train on
     #[arg(long, value_name = "N", requires = "simulate", conflicts_with = "export", value_parser = at_least_one)]
     budget: Option<usize>,
-    /// Flip this share of the simulated answers
+    /// Make this share of the simulated answers wrong
     #[arg(long, value_name = "SHARE", default_value_t = 0.0, requires = "simulate", conflicts_with = "export", value_parser = share)]
     wrong: f64,
     /// Tune the encoder between rounds even without a GPU
@@ -63,6 +73,8 @@ pub struct Args {
     page: PageArgs,
     #[command(flatten)]
     encoder: EncoderArgs,
+    #[command(flatten)]
+    cleaning: CleaningArgs,
     #[command(flatten)]
     file: FileArgs,
     #[command(flatten)]
@@ -101,8 +113,10 @@ pub fn run(args: Args, context: &Context) -> Result<()> {
         answers: args.pairs[0].clone(),
         other_answers: tables(args.pairs[1..].into()),
         model: args.model,
+        questions: args.questions,
         audit: args.audit.map(usize::from),
         encoder: args.encoder.into(),
+        cleaning: args.cleaning.into(),
         tune: (args.tune || args.frozen).then_some(args.tune),
         seed: args.seed,
     };

@@ -62,7 +62,11 @@ pub fn run(mut args: Args, context: &Context) -> Result<()> {
         Evaluation::Labels(scores) if args.json => print_json(&scores),
         Evaluation::Labels(scores) => show_label_scores(&scores, args.min_share),
         Evaluation::Answers(scores) if args.json => print_json(&scores.to_json()),
-        Evaluation::Answers(scores) => print(&answer_lines(&scores).join("\n")),
+        Evaluation::Answers(scores) => print(
+            &[pick_lines(&scores), pair_lines(&scores)]
+                .concat()
+                .join("\n"),
+        ),
     }
 }
 
@@ -128,7 +132,38 @@ fn table(
     format!("{:width$}{header}", "label \\ topic") + &lines.collect::<String>()
 }
 
-fn answer_lines(scores: &AnswerScores) -> Vec<String> {
+fn pick_lines(scores: &AnswerScores) -> Vec<String> {
+    let Some(picks) = &scores.picks else {
+        return Vec::new();
+    };
+    let (Estimate { value, low, high }, trained_on) = (picks.accuracy, scores.trained_on);
+    let mut lines = vec![
+        format!("{} picks, leaving out {trained_on} answers that the model trained on", picks.texts),
+        format!("{:14} {value:.4}  (95% interval {low:.3} to {high:.3})", "accuracy"),
+        picks.describe(),
+        match scores.picks_are_audited {
+            true => "This is an estimate for all the texts, from an audit.".into(),
+            false => "This describes the picked texts only. `cctop ask --model MODEL --audit 300` measures the whole.".into(),
+        },
+    ];
+    if !picks.confusions.is_empty() {
+        lines.push("\nThe commonest confusions:".into());
+    }
+    for (picked, id, count) in &picks.confusions {
+        let [picked, given] =
+            [picked, scores.model.name_of(*id)].map(|name| excerpt(name, NAME_WIDTH));
+        lines.push(format!(
+            "{count:>4}  picked as `{picked}`, and put in topic {id}, `{given}`"
+        ));
+    }
+    lines.extend((scores.pairs > 0).then(String::new));
+    lines
+}
+
+fn pair_lines(scores: &AnswerScores) -> Vec<String> {
+    if scores.pairs == 0 {
+        return Vec::new();
+    }
     let AnswerScores {
         model,
         pairs,

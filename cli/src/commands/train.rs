@@ -7,7 +7,7 @@ use cctop::{Context, TrainOptions};
 use cctop_common::model::MAX_EXEMPLARS;
 use serde_json::json;
 
-use crate::args::{EncoderArgs, HardwareArgs, LearningArgs, SourceArgs, tables};
+use crate::args::{CleaningArgs, EncoderArgs, HardwareArgs, LearningArgs, SourceArgs, tables};
 use crate::stdout::print_json;
 
 /// With fewer answers, the estimated share of wrong ones is mostly its prior.
@@ -35,6 +35,8 @@ pub struct Args {
     #[command(flatten)]
     encoder: EncoderArgs,
     #[command(flatten)]
+    cleaning: CleaningArgs,
+    #[command(flatten)]
     learning: LearningArgs,
     #[command(flatten)]
     hardware: HardwareArgs,
@@ -46,6 +48,7 @@ pub fn run(args: Args, context: &Context) -> Result<()> {
         answers: tables(args.pairs),
         trust_row_numbers: args.trust_row_numbers,
         encoder: args.encoder.into(),
+        cleaning: args.cleaning.into(),
         learning: args.learning.into(),
         output: args.output.clone(),
         force: args.force,

@@ -10,14 +10,14 @@ use cctop_common::location::Place;
 use cctop_common::model::{Changes, Model};
 use serde_json::json;
 
-use crate::args::{HardwareArgs, SourceArgs, TuningArgs, precisions, tables};
+use crate::args::{CleaningArgs, HardwareArgs, SourceArgs, TuningArgs, precisions, tables};
 use crate::stdout::{print, print_json};
 
 const FLOWS_SHOWN: usize = 5;
 
 #[derive(clap::Args)]
 #[command(
-    mut_arg("files", |files| files.required(false).required_unless_present_any(["pairs", "forget", "encoder"])),
+    mut_arg("files", |files| files.required(false).required_unless_present_any(["pairs", "forget", "encoder", "strip", "ignore_words", "raw_texts"])),
     mut_arg("label_column", |column| column.help("The column of corrections: a topic's name or id, or a new topic's name"))
 )]
 pub struct Args {
@@ -62,6 +62,8 @@ pub struct Args {
     #[command(flatten)]
     source: SourceArgs,
     #[command(flatten)]
+    cleaning: CleaningArgs,
+    #[command(flatten)]
     tuning: TuningArgs,
     #[command(flatten)]
     hardware: HardwareArgs,
@@ -76,6 +78,7 @@ pub fn run(args: Args, context: &Context) -> Result<()> {
         forget: args.forget.iter().map(|value| forget(value)).collect(),
         encoder: args.encoder,
         max_tokens: args.max_tokens,
+        cleaning: args.cleaning.into(),
         frozen: (args.frozen || args.tune).then_some(args.frozen),
         seed: args.seed,
         precision: args.precision,

@@ -3,4 +3,7 @@
 pub mod stability;
 pub mod strategy;
 
-pub(crate) mod queue;
+mod pairs;
+mod picks;
+mod queue;
+mod synonyms;

@@ -6,8 +6,8 @@ use crate::constraints::answers::{Answer, answer_weight, ordered};
 use crate::infer::partition::{Candidate, MergeRule, Partition};
 use crate::linalg::argmax;
 use crate::params::active::{
-    DISTANT_MATCH_CHANCE, MAX_CHANCE_JUDGED, MAX_CHANCE_NEW, MAX_SIZE_EXPONENT, PENDING_CLUSTERS,
-    PENDING_PART, SIZE_EXPONENT, SIZE_EXPONENT_PER_NOISE,
+    DISTANT_MATCH_CHANCE, DISTANT_MATCHES_IF_DIFFERENT, MAX_CHANCE_JUDGED, MAX_CHANCE_NEW,
+    MAX_SIZE_EXPONENT, PENDING_CLUSTERS, PENDING_PART, SIZE_EXPONENT, SIZE_EXPONENT_PER_NOISE,
 };
 
 /// Pairs of rows that were answered or handed out, as `ordered` gives them.
@@ -25,6 +25,8 @@ pub(crate) struct QueryQueue {
     partition: Partition,
     representatives: Vec<Representative>,
     noise_rate: f32,
+    /// The chance that a cluster is one topic with some other that the vectors put far away.
+    distant_chance: f32,
     /// For each group.
     best: Vec<Option<Question>>,
     /// Pairs of micro-clusters that were handed out and not yet answered.
@@ -42,6 +44,7 @@ impl QueryQueue {
         partition: Partition,
         representatives: Vec<Representative>,
         noise_rate: f32,
+        different_share: f32,
         asked: &Asked,
     ) -> Self {
         let best = vec![None; representatives.len()];
@@ -49,6 +52,8 @@ impl QueryQueue {
             partition,
             representatives,
             noise_rate,
+            distant_chance: DISTANT_MATCH_CHANCE
+                + DISTANT_MATCHES_IF_DIFFERENT * different_share.powi(2),
             best,
             pending: Vec::new(),
         };
@@ -167,7 +172,10 @@ impl QueryQueue {
         } else if !partition.judged[part[0]] {
             chance.min(MAX_CHANCE_NEW)
         } else if whole && part.len() > 1 && candidate.linkage.constraint_log_odds == 0.0 {
-            chance.clamp(DISTANT_MATCH_CHANCE / groups as f32, MAX_CHANCE_JUDGED)
+            chance.clamp(
+                (self.distant_chance / groups as f32).min(MAX_CHANCE_JUDGED),
+                MAX_CHANCE_JUDGED,
+            )
         } else {
             chance.min(MAX_CHANCE_JUDGED)
         }

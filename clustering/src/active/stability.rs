@@ -2,13 +2,13 @@
 
 use std::collections::{HashMap, HashSet, VecDeque};
 
+use crate::features::Features;
 use crate::params::active::{
-    ANSWERS_PER_NOVEL_CLUSTER, MAX_CONTRADICTION_LENGTH, MAX_SUSPECTS, NOVEL_STABLE_BELOW,
-    RECENT_ANSWERS, STABLE_BELOW, UNSTABLE_ABOVE,
+    ANSWERS_PER_NOVEL_CLUSTER, FEWEST_TO_JUDGE, MAX_CONTRADICTION_LENGTH, MAX_SUSPECTS,
+    NOVEL_STABLE_BELOW, STABLE_BELOW, UNSTABLE_ABOVE,
 };
-use ndarray::ArrayView2;
 
-use crate::constraints::answers::{Answer, Constraints};
+use crate::constraints::answers::{Answer, Constraints, Response};
 use crate::eval::metrics::ConfusionMatrix;
 use crate::infer::aggregate::name_topics;
 use crate::infer::previous::{PreviousLabel, PreviousModel};
@@ -19,7 +19,7 @@ use crate::novelty::{NovelCluster, RowStatus};
 
 pub struct Stability {
     pub grouping: Clustering,
-    /// Until there are enough answers, that of them all.
+    /// What the later half of the new answers changed.
     pub change: Option<RecentChange>,
     /// If there is a model that was trained on its topics, and there are texts that it has not seen.
     pub novelty: Option<NoveltyStatus>,
@@ -28,9 +28,7 @@ pub struct Stability {
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct RecentChange {
     pub answers: usize,
-    /// Whether those are as many as are ever measured, and others came before them.
-    pub is_full: bool,
-    /// How many more it takes to judge by: the earlier topics need as many answers of their own.
+    /// How many more answers it takes to judge by.
     pub too_few: usize,
     pub topics_before: usize,
     /// The share of texts that the best matching of old topics to new ones leaves out.
@@ -58,11 +56,14 @@ pub fn is_stable(moved: impl IntoIterator<Item = f64>) -> bool {
 }
 
 impl Stability {
-    /// Groups the unit `vectors` as training would, with and without the latest `answers`.
-    /// Those that came with the `previous` are never the latest.
+    /// Groups the texts as training would, with and without the later half of the new `answers`.
+    /// The first `given` answers came with the `previous` model.
+    ///
+    /// Each doubling of the answers gains less than the one before, so what the last one changed bounds the next.
     pub fn measure(
-        vectors: ArrayView2<f32>,
-        answers: &[Answer],
+        features: Features,
+        answers: &[Response],
+        given: usize,
         previous: Option<&PreviousModel>,
         seed: u64,
     ) -> Result<Self, InferenceError> {
@@ -70,35 +71,40 @@ impl Stability {
             seed,
             ..InferenceOptions::default()
         };
-        let group = |answers| {
-            let labels = &[];
-            let constraints = Constraints { answers, labels };
+        let vectors = features.vectors;
+        let group = |responses| {
+            let (answers, picks) = &Response::split(responses);
+            let constraints = Constraints {
+                answers,
+                picks,
+                labels: &[],
+            };
             let Some(previous) = previous else {
-                return infer_topics(vectors, &constraints, &options);
+                return infer_topics(features, &constraints, &options);
             };
             let (constrained_rows, previous) = (
                 previous.constrained_rows(vectors, &constraints),
                 Some(previous.clone()),
             );
             Ok(infer_topics_from(
-                vectors,
+                features,
                 &constraints,
                 &constrained_rows,
                 previous,
                 &options,
             ))
         };
-        let given = previous.map_or(0, |previous| previous.old_answers);
-        let grouping = group(answers)?;
-        let recent = vectors.nrows().clamp(RECENT_ANSWERS.0, RECENT_ANSWERS.1);
-        let earlier = answers.len().saturating_sub(recent).max(given);
-        let before = (earlier < answers.len()).then(|| group(&answers[..earlier]));
-        let change = before.transpose()?.map(|before| {
-            let both = before.of_text.into_iter().zip(grouping.of_text.clone());
+        let (grouping, new) = (group(answers)?, &answers[given..]);
+        let fewest = vectors.nrows().clamp(FEWEST_TO_JUDGE.0, FEWEST_TO_JUDGE.1);
+        let earlier = given + new.len() / 2;
+        let before = (!new.is_empty())
+            .then(|| group(&answers[..earlier]))
+            .transpose()?;
+        let change = before.as_ref().map(|before| {
+            let both = before.of_text.iter().copied().zip(grouping.of_text.clone());
             RecentChange {
                 answers: answers.len() - earlier,
-                is_full: answers.len() - earlier == recent && earlier > 0,
-                too_few: (recent.max(given) + recent).saturating_sub(answers.len()),
+                too_few: fewest.saturating_sub(new.len()),
                 topics_before: before.count,
                 moved: 1.0 - ConfusionMatrix::new(&Vec::from_iter(both)).accuracy(),
             }
@@ -107,20 +113,17 @@ impl Stability {
         if let Some(previous) = previous
             .filter(|previous| previous.is_evidence && previous.rows.contains(&RowStatus::New))
         {
-            let new = &answers[given..];
-            let latest = (new.len() / 3).clamp(RECENT_ANSWERS.0, RECENT_ANSWERS.1);
             let is_answered = |group: &NovelCluster| {
                 let rows: HashSet<&usize> = group.rows.iter().collect();
-                let about = |answer: &&Answer| rows.contains(&answer.a) || rows.contains(&answer.b);
+                let about = |answer: &&Response| answer.rows().iter().any(|row| rows.contains(row));
                 new.iter().filter(about).count() >= ANSWERS_PER_NOVEL_CLUSTER
             };
             let is_settled = !previous.groups.is_empty()
-                && new.len() >= 2 * latest
+                && new.len() >= FEWEST_TO_JUDGE.0
                 && previous.groups.iter().all(is_answered)
-                && {
-                    let before = group(&answers[..answers.len() - latest])?;
+                && before.is_some_and(|before| {
                     novel_share_moved(&before, &grouping, previous) < NOVEL_STABLE_BELOW
-                };
+                });
             let groups = previous.groups.len();
             novelty = Some(NoveltyStatus { groups, is_settled });
         }
@@ -187,7 +190,7 @@ pub fn contradictions(
         about[answer.b].push(place);
     }
     let overruled = (0..answers.len()).rev().filter(|&place| {
-        let Answer { a, b, same } = answers[place];
+        let Answer { a, b, same, .. } = answers[place];
         same != (topic_of_row[a] == topic_of_row[b])
     });
     let mut found = HashSet::new();
@@ -203,7 +206,7 @@ pub fn contradictions(
 
 /// The fewest other answers that imply the opposite of `suspect`. `about` lists each row's answers.
 fn chain_against(suspect: usize, answers: &[Answer], about: &[Vec<usize>]) -> Option<Vec<usize>> {
-    let Answer { a, b, same } = answers[suspect];
+    let Answer { a, b, same, .. } = answers[suspect];
     // A state is a row, and whether the way there has crossed a "different".
     let (start, goal) = ((a, false), (b, same));
     let mut came_by = HashMap::from([(start, None)]);
@@ -234,14 +237,13 @@ mod tests {
 
     use super::*;
 
-    fn constraint_log_odds(answers: &[(usize, usize, bool)]) -> Vec<Answer> {
-        Vec::from_iter(answers.iter().map(|&(a, b, same)| Answer { a, b, same }))
+    fn answers(answers: &[(usize, usize, bool)]) -> Vec<Answer> {
+        Vec::from_iter(answers.iter().map(|&(a, b, same)| Answer::new(a, b, same)))
     }
 
     #[test]
     fn the_overruled_answer_is_asked_first_and_then_the_rest_of_its_chain() {
-        let answers =
-            constraint_log_odds(&[(0, 1, true), (1, 2, true), (0, 2, false), (2, 3, false)]);
+        let answers = answers(&[(0, 1, true), (1, 2, true), (0, 2, false), (2, 3, false)]);
         assert_eq!(contradictions(&answers, &[0, 0, 0, 0], |_| false), [2]);
         assert_eq!(contradictions(&answers, &[0, 0, 1, 2], |_| false), [1]);
         let next = contradictions(&answers, &[0, 0, 0, 1], |place| place == 2);
@@ -251,14 +253,15 @@ mod tests {
 
     #[test]
     fn the_advice_to_stop_does_not_flicker() {
-        let shares: [&[f64]; 4] = [&[], &[0.1, 0.03], &[0.02, 0.03], &[0.02, 0.05, 0.03]];
+        let [low, middle, high] = [0.8 * STABLE_BELOW, 1.1 * STABLE_BELOW, 1.2 * UNSTABLE_ABOVE];
+        let shares: [&[f64]; 4] = [&[], &[high, middle], &[low, middle], &[low, high, middle]];
         let settled = shares.map(|moved| is_stable(moved.iter().copied()));
         assert_eq!(settled, [false, false, true, false]);
     }
 
     #[test]
     fn two_people_who_disagree_contradict_each_other() {
-        let answers = constraint_log_odds(&[(0, 1, true), (1, 0, false)]);
+        let answers = answers(&[(0, 1, true), (1, 0, false)]);
         assert_eq!(contradictions(&answers, &[0, 1], |_| false), [0]);
         assert_eq!(contradictions(&answers, &[0, 0], |_| false), [1]);
     }
@@ -272,7 +275,7 @@ mod tests {
             topics in prop::collection::vec(0..4usize, 12),
         ) {
             let truthful = pairs.iter().filter(|(a, b)| a != b).map(|&(a, b)| (a, b, a % 3 == b % 3));
-            prop_assert!(contradictions(&constraint_log_odds(&Vec::from_iter(truthful)), &topics, |_| false).is_empty());
+            prop_assert!(contradictions(&answers(&Vec::from_iter(truthful)), &topics, |_| false).is_empty());
         }
     }
 }

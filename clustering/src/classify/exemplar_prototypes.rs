@@ -8,35 +8,44 @@ use rand::rngs::ChaCha8Rng;
 use crate::linalg::{inverse, normalize, scatter};
 
 /// Adds rows to the unit `prototypes` until each corrected one of the unit `texts` has its topic.
+///
+/// `leans` holds what each correction's words add to each cosine. A new row takes the words of the row that it
+/// overrules. Returns that row for each new one.
 pub fn add_exemplar_prototypes(
     prototypes: &mut Array2<f32>,
     topic_of_row: &mut Vec<u32>,
     texts: ArrayView2<f32>,
     corrections: &[(usize, u32)],
-) {
-    let idle = idle_direction(texts);
+    mut leans: Array2<f32>,
+) -> Vec<usize> {
+    let (idle, mut overruled) = (idle_direction(texts), Vec::new());
     for _ in 0..EXEMPLAR_PASSES {
         let before = topic_of_row.len();
-        for &(text, topic) in corrections {
+        for (correction, &(text, topic)) in corrections.iter().enumerate() {
             let text = texts.row(text);
             let cosines = prototypes.dot(&text);
+            let scores = &cosines + &leans.row(correction);
             let best = |own: bool| {
-                (0..cosines.len())
+                (0..scores.len())
                     .filter(|&row| (topic_of_row[row] == topic) == own)
-                    .max_by(|&a, &b| cosines[a].total_cmp(&cosines[b]))
+                    .max_by(|&a, &b| scores[a].total_cmp(&scores[b]))
             };
             let Some(rival) = best(false) else { continue };
-            let lead = best(true).map_or(-2.0, |own| cosines[own] - cosines[rival]);
+            let lead = best(true).map_or(-2.0, |own| scores[own] - scores[rival]);
             if lead <= SAFE_MARGIN.min(0.25 * (1.0 - cosines[rival])) {
                 let row = beyond(text, prototypes.row(rival), idle.clone());
                 prototypes.push_row(row.view()).expect("one width");
+                let lean = leans.column(rival).to_owned();
+                leans.push_column(lean.view()).expect("one height");
                 topic_of_row.push(topic);
+                overruled.push(rival);
             }
         }
         if topic_of_row.len() == before {
             break;
         }
     }
+    overruled
 }
 
 /// The direction that the texts use least, by inverse iteration.

@@ -7,7 +7,32 @@ use crate::params::constraints::MAX_CHAIN_LENGTH;
 use rand::prelude::*;
 use rand::rngs::ChaCha8Rng;
 
-use crate::constraints::answers::Answer;
+use crate::constraints::answers::{Answer, Pick};
+
+/// For each pick, a pair with another of its class and a pair with one of another class, as far as there are such.
+pub fn pairs_of_picks(picks: &[Pick], seed: u64) -> Vec<Answer> {
+    let mut rng = ChaCha8Rng::seed_from_u64(seed);
+    let mut sorted = picks.to_vec();
+    sorted.sort_by_key(|pick| pick.class);
+    let (mut pairs, mut start) = (Vec::new(), 0);
+    for class in sorted.chunk_by(|a, b| a.class == b.class) {
+        let others = sorted.len() - class.len();
+        for (place, pick) in class.iter().enumerate() {
+            pairs.push(Answer::new(
+                pick.row,
+                class[(place + 1) % class.len()].row,
+                true,
+            ));
+            if others > 0 {
+                let other = (start + class.len() + rng.random_range(0..others)) % sorted.len();
+                pairs.push(Answer::new(pick.row, sorted[other].row, false));
+            }
+        }
+        start += class.len();
+    }
+    pairs.retain(|pair| pair.a != pair.b);
+    pairs
+}
 
 /// Up to `count` of the `answers`, each with both ends moved along "same" answers.
 pub fn implied_answers(answers: &[Answer], count: usize, seed: u64) -> Vec<Answer> {
@@ -36,10 +61,10 @@ pub fn implied_answers(answers: &[Answer], count: usize, seed: u64) -> Vec<Answe
         .iter()
         .cycle()
         .take(count)
-        .map(|&Answer { a, b, same }| Answer {
+        .map(|&answer @ Answer { a, b, .. }| Answer {
             a: walk(a, b),
             b: walk(b, a),
-            same,
+            ..answer
         });
     moved.filter(|answer| answer.a != answer.b).collect()
 }
@@ -49,13 +74,28 @@ mod tests {
     use super::*;
 
     #[test]
+    fn picks_imply_true_pairs_of_both_kinds() {
+        let picks = Vec::from_iter((0..9).map(|row| Pick {
+            row,
+            class: row / 4,
+            annotator: 0,
+        }));
+        let pairs = pairs_of_picks(&picks, 0);
+        assert!(
+            pairs
+                .iter()
+                .all(|pair| pair.same == (pair.a / 4 == pair.b / 4))
+        );
+        assert_eq!(
+            (pairs.len(), pairs.iter().filter(|pair| pair.same).count()),
+            (17, 8)
+        );
+    }
+
+    #[test]
     fn implied_answers_are_true_and_reach_the_ends_of_chains() {
         // Rows 0 to 4 are one chain, rows 5 to 9 another, and one answer parts them.
-        let chains = (0..9).map(|a| Answer {
-            a,
-            b: a + 1,
-            same: a != 4,
-        });
+        let chains = (0..9).map(|a| Answer::new(a, a + 1, a != 4));
         let implied = implied_answers(&chains.collect::<Vec<_>>(), 500, 0);
         assert!(
             implied
@@ -63,7 +103,7 @@ mod tests {
                 .all(|answer| answer.same == (answer.a / 5 == answer.b / 5))
         );
         for (a, b, same) in [(0, 4, true), (0, 9, false)] {
-            assert!(implied.contains(&Answer { a, b, same }));
+            assert!(implied.contains(&Answer::new(a, b, same)));
         }
         assert_eq!(implied_answers(&[], 10, 0), []);
     }

@@ -5,3 +5,5 @@ pub mod constrained_points;
 pub mod cross_checks;
 pub mod implied;
 pub mod relatedness;
+pub(crate) mod sampling;
+pub(crate) mod votes;

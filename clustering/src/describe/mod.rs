@@ -6,3 +6,5 @@ pub mod pca;
 pub mod phrases;
 pub mod projection;
 pub mod trends;
+
+mod filler;

@@ -1,6 +1,7 @@
 //! Names topics. A [`Namer`] is any way of doing so, and [`PhraseNamer`] is the default.
 
 use anyhow::{Result, ensure};
+use cctop_common::error::excerpt;
 use cctop_common::model::Topic;
 use ndarray::ArrayView2;
 
@@ -31,17 +32,23 @@ pub trait Namer {
     fn name(&self, requests: &[NamingRequest]) -> Result<Vec<Option<TopicName>>>;
 }
 
-/// Names a topic by its most distinctive phrases.
+/// Names a topic by its most distinctive phrases, or if it has no words, by the start of its most typical text.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct PhraseNamer;
+
+const START_CHARACTERS: usize = 30;
 
 impl Namer for PhraseNamer {
     fn name(&self, requests: &[NamingRequest]) -> Result<Vec<Option<TopicName>>> {
         let reply = |request: &NamingRequest| {
-            Topic::name_from(&request.topic.phrases).map(|name| TopicName {
-                name,
-                description: None,
-            })
+            let start =
+                || Some(excerpt(request.topic.examples.first()?, START_CHARACTERS).to_lowercase());
+            Topic::name_from(&request.topic.phrases)
+                .or_else(start)
+                .map(|name| TopicName {
+                    name,
+                    description: None,
+                })
         };
         Ok(requests.iter().map(reply).collect())
     }

@@ -1,12 +1,16 @@
 //! The phrases that set a topic's texts apart from the others'.
 //!
-//! There is no list of filler words. A word that is about as common elsewhere is not distinctive, and
-//! a phrase must start and end with words that are.
+//! A word that is about as common elsewhere is not distinctive, and a phrase must start and end with words that are.
+//! Copies of a form letter count together for little more than one text.
 
 use std::collections::{HashMap, HashSet};
+use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 use std::sync::LazyLock;
 
-use crate::params::phrases::{MAX_PHRASE_WORDS, MAX_WORD_BYTES, MIN_LIFT, WORDS_READ};
+use crate::describe::filler::is_filler;
+use crate::params::phrases::{
+    COPIED_WORDS, MAX_PHRASE_WORDS, MAX_WORD_BYTES, MIN_LIFT, WORDS_READ,
+};
 use icu_segmenter::{WordSegmenter, WordSegmenterBorrowed};
 
 /// Its dictionaries find the words of Chinese, Japanese, Thai, Lao, Khmer and Burmese, which have no spaces.
@@ -31,16 +35,18 @@ pub fn distinctive_phrases(
         .iter()
         .map(|text| text[..text.floor_char_boundary(WORDS_READ * MAX_WORD_BYTES)].to_lowercase())
         .collect();
+    let all = Vec::from_iter(lower.iter().map(String::as_str).zip(originality(&lower)));
     let mut members = vec![Vec::new(); topics];
-    for (text, &topic) in lower.iter().zip(topic_of_text) {
-        members[topic].push(text.as_str());
+    for (&text, &topic) in all.iter().zip(topic_of_text) {
+        members[topic].push(text);
     }
-    let everywhere = texts_with(lower.iter().map(String::as_str), bare_words);
+    let total = |texts: &[(&str, f64)]| texts.iter().map(|text| text.1).sum::<f64>();
+    let (everywhere, everything) = (texts_with(&all, bare_words), total(&all));
     members
         .iter()
         .map(|own| {
-            let (inside, outside) = (own.len() as f64, (texts.len() - own.len()) as f64);
-            let lift: HashMap<&str, f64> = texts_with(own.iter().copied(), bare_words)
+            let (inside, outside) = (total(own), everything - total(own));
+            let mut lift: HashMap<&str, f64> = texts_with(own, bare_words)
                 .into_iter()
                 .map(|(word, count)| {
                     (
@@ -48,15 +54,63 @@ pub fn distinctive_phrases(
                         (count / inside) / ((everywhere[word] - count + 0.5) / (outside + 1.0)),
                     )
                 })
-                .filter(|&(word, lift)| lift >= MIN_LIFT && can_end_a_phrase(word))
+                .filter(|&(word, _)| can_end_a_phrase(word))
                 .collect();
-            best_phrases(own, &lift, wanted)
+            let distinctive = lift
+                .iter()
+                .map(|(&word, &lift)| (word, lift))
+                .filter(|&(_, lift)| lift >= MIN_LIFT);
+            let phrases = best_phrases(own, &distinctive.collect(), true, wanted);
+            if !phrases.is_empty() {
+                return phrases;
+            }
+            // A topic of one-word texts repeats nothing, and a lone topic has nothing to stand out from.
+            lift.values_mut()
+                .for_each(|lift| *lift = lift.max(MIN_LIFT));
+            let repeated = best_phrases(own, &lift, true, wanted);
+            if repeated.is_empty() {
+                best_phrases(own, &lift, false, wanted)
+            } else {
+                repeated
+            }
         })
         .collect()
 }
 
-fn best_phrases(texts: &[&str], lift: &HashMap<&str, f64>, wanted: usize) -> Vec<String> {
-    let candidates = texts_with(texts.iter().copied(), |text| {
+/// Each text's weight: one over the number of texts that have its typical run of words.
+fn originality(texts: &[String]) -> Vec<f64> {
+    let hasher = BuildHasherDefault::<DefaultHasher>::new();
+    let runs = |text: &String| {
+        HashSet::<u64>::from_iter(
+            bare_words(text)
+                .windows(COPIED_WORDS)
+                .map(|run| hasher.hash_one(run)),
+        )
+    };
+    let runs = Vec::from_iter(texts.iter().map(runs));
+    let mut counts = HashMap::<u64, u32>::new();
+    runs.iter()
+        .flatten()
+        .for_each(|&run| *counts.entry(run).or_default() += 1);
+    let weight = |runs: &HashSet<u64>| {
+        let mut copies = Vec::from_iter(runs.iter().map(|run| counts[run]));
+        copies.sort_unstable();
+        // A short text is no form letter, however many others say the same.
+        let typical = copies
+            .get(copies.len() / 2)
+            .filter(|_| copies.len() >= COPIED_WORDS);
+        typical.map_or(1.0, |&copies| 1.0 / f64::from(copies))
+    };
+    runs.iter().map(weight).collect()
+}
+
+fn best_phrases(
+    texts: &[(&str, f64)],
+    lift: &HashMap<&str, f64>,
+    must_repeat: bool,
+    wanted: usize,
+) -> Vec<String> {
+    let candidates = texts_with(texts, |text| {
         let words = words(text);
         let spans = (1..=MAX_PHRASE_WORDS).flat_map(|length| words.windows(length));
         let whole = spans
@@ -70,7 +124,7 @@ fn best_phrases(texts: &[&str], lift: &HashMap<&str, f64>, wanted: usize) -> Vec
     });
     let repeated = candidates
         .into_iter()
-        .filter(|&(_, count)| count > 1.0 || texts.len() < 3);
+        .filter(|&(_, count)| count > 1.0 || texts.len() < 3 || !must_repeat);
     let mut scored: Vec<(f64, &str)> = repeated
         .map(|(phrase, count)| {
             let score = |word: &str| Some(lift.get(word)?.ln() * substance(word));
@@ -104,7 +158,7 @@ fn best_phrases(texts: &[&str], lift: &HashMap<&str, f64>, wanted: usize) -> Vec
 
 /// Japanese writes its particles and endings in hiragana, and its other words mostly not.
 fn can_end_a_phrase(word: &str) -> bool {
-    word.contains(|c: char| c.is_alphabetic() && !('ぁ'..='ゟ').contains(&c))
+    word.contains(|c: char| c.is_alphabetic() && !('ぁ'..='ゟ').contains(&c)) && !is_filler(word)
 }
 
 /// The shortest words are mostly grammar, in any language.
@@ -112,26 +166,28 @@ fn substance(word: &str) -> f64 {
     (word.len().min(4) as f64 / 4.0).powi(2)
 }
 
-/// In how many texts each of their parts occurs.
+/// The weight of the texts in which each of their parts occurs.
 fn texts_with<'a>(
-    texts: impl Iterator<Item = &'a str>,
+    texts: &[(&'a str, f64)],
     parts: impl Fn(&'a str) -> Vec<&'a str>,
 ) -> HashMap<&'a str, f64> {
     let mut counts = HashMap::new();
-    for part in texts.flat_map(|text| HashSet::<&str>::from_iter(parts(text))) {
-        *counts.entry(part).or_default() += 1.0;
+    for &(text, weight) in texts {
+        for part in HashSet::<&str>::from_iter(parts(text)) {
+            *counts.entry(part).or_default() += weight;
+        }
     }
     counts
 }
 
 fn words(text: &str) -> Vec<Word<'_>> {
     let (mut boundary, mut end) = (0, 0);
-    let micro_clusters = SEGMENTER.segment_str(text).map(|next| {
+    let segments = SEGMENTER.segment_str(text).map(|next| {
         let start = std::mem::replace(&mut boundary, next);
         (start, &text[start..next])
     });
-    let short = micro_clusters.filter(|(_, micro_cluster)| {
-        micro_cluster.len() <= MAX_WORD_BYTES && micro_cluster.contains(char::is_alphanumeric)
+    let short = segments.filter(|(_, segment)| {
+        segment.len() <= MAX_WORD_BYTES && segment.contains(char::is_alphanumeric)
     });
     short
         .take(WORDS_READ)
@@ -175,6 +231,33 @@ mod tests {
         ];
         let cards = ["I lost my card", "what is the card for", "my card is wrong"];
         assert_eq!(names([&rates, &cards]), [["exchange rate"], ["card"]]);
+    }
+
+    #[test]
+    fn a_form_letter_names_no_topic() {
+        let letter =
+            "I have always paid on time and now I cannot even sleep because of these false entries";
+        let mut reports = vec![letter; 20];
+        reports.extend([
+            "my credit report is wrong",
+            "an error on a credit report",
+            "fix the credit report",
+        ]);
+        let loans = [
+            "mortgage escrow",
+            "the mortgage was sold",
+            "late mortgage fee",
+        ];
+        assert_eq!(names([&reports, &loans]), [["credit report"], ["mortgage"]]);
+    }
+
+    #[test]
+    fn texts_that_repeat_nothing_still_give_phrases() {
+        let found = names([
+            &["apple", "pear", "plum"],
+            &["without using oak", "without using elm", "XXXX"],
+        ]);
+        assert_eq!(found, [vec!["apple", "pear", "plum"], vec!["elm", "oak"]]);
     }
 
     #[test]

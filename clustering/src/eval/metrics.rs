@@ -121,6 +121,32 @@ impl ConfusionMatrix {
     }
 }
 
+/// The share of held-out answers that these topics agree with. Both kinds of pair weigh alike, however rare one is.
+pub fn answer_agreement(
+    topic_of_text: &[usize],
+    pairs: &[(usize, usize, bool)],
+    classes: &[(usize, usize)],
+) -> f64 {
+    let share = |kind: bool| {
+        let own = || pairs.iter().filter(move |pair| pair.2 == kind);
+        let right = own().filter(|&&(a, b, same)| same == (topic_of_text[a] == topic_of_text[b]));
+        own()
+            .next()
+            .map(|_| right.count() as f64 / own().count() as f64)
+    };
+    let shares = Vec::from_iter([true, false].into_iter().filter_map(share));
+    let mut right = pairs.len() as f64 * shares.iter().sum::<f64>() / shares.len().max(1) as f64;
+    if !classes.is_empty() {
+        let both = Vec::from_iter(
+            classes
+                .iter()
+                .map(|&(text, class)| (class, topic_of_text[text])),
+        );
+        right += classes.len() as f64 * ConfusionMatrix::new(&both).accuracy();
+    }
+    right / (pairs.len() + classes.len()) as f64
+}
+
 /// One less the Brier score of the chance that a pair shares a topic. Unlike accuracy, it shows
 /// progress before any text changes its topic. Both kinds of answer weigh alike, however rare one is.
 pub fn pair_agreement(chances: &Array2<f32>, pairs: &[(usize, usize, bool)]) -> f64 {

@@ -10,7 +10,6 @@ use cctop_common::model::{
 };
 use ndarray::s;
 
-use crate::classify::calibration::calibrated_head;
 use crate::classify::exemplar_prototypes::add_exemplar_prototypes;
 use crate::describe::exemplars::Exemplars;
 use crate::eval::metrics::ConfusionMatrix;
@@ -40,10 +39,8 @@ pub fn next_model(
         if kind == HeadKind::Perceptron {
             match_outputs(&mut model, update, &best_rows);
         }
-        let eligible = (0..best_rows.len()).filter(|&text| is_eligible(text));
-        let best_logits = eligible.map(|text| best_rows[text].1).collect();
-        let temperature = run.temperature(head);
-        model.head = calibrated_head(kind, model.head.topic_of_row, best_logits, temperature);
+        let eligible = Vec::from_iter((0..best_rows.len()).filter(|&text| is_eligible(text)));
+        model.head = run.calibrate(head, kind, model.head.topic_of_row, &best_rows, &eligible);
     }
     if kind == HeadKind::Prototypes {
         apply_corrections(head, &mut model, &run, update, &alignment);
@@ -58,7 +55,7 @@ pub fn next_model(
     let weights = cumulative_weights(&run, update);
     exemplars.describe(
         &mut model.topics,
-        run.texts,
+        run.cleaned,
         run.vectors,
         &weights,
         run.namer,
@@ -66,15 +63,15 @@ pub fn next_model(
 
     model.format_version = FORMAT_VERSION;
     model.id = run.id;
-    model.columns = run.columns;
     model.origin = Origin {
         texts: weights.iter().sum::<f64>().round() as u64,
-        estimated_wrong_share: (run.pseudo_labels)
-            .map_or(parent.origin.estimated_wrong_share, |labels| {
-                labels.wrong_share
-            }),
-        ..run.origin
+        ..run.origin()
     };
+    if run.pseudo_labels.is_none() {
+        model.origin.estimated_wrong_share = parent.origin.estimated_wrong_share;
+        model.origin.annotators = parent.origin.annotators.clone();
+    }
+    model.columns = run.columns;
     if new_head.is_none() {
         model.origin.training = parent.origin.training.clone();
     }
@@ -195,9 +192,17 @@ fn apply_corrections(
     }
     topic_of_row.truncate(kept);
     let mut prototypes = head.prototypes().slice(s![..kept, ..]).to_owned();
-    add_exemplar_prototypes(&mut prototypes, topic_of_row, run.vectors, &corrections);
+    let leans = head.word_leans(&Vec::from_iter(corrections.iter().map(|&(text, _)| text)));
+    let leans = leans.slice(s![.., ..kept]).to_owned();
+    let overruled = add_exemplar_prototypes(
+        &mut prototypes,
+        topic_of_row,
+        run.vectors,
+        &corrections,
+        leans,
+    );
     model.head.pinned_rows = topic_of_row.len() - learnt;
-    head.set_prototypes(prototypes.view());
+    head.set_prototypes(prototypes.view(), &overruled);
 }
 
 /// Training may move a topic's known texts to another output of a perceptron. The id goes with

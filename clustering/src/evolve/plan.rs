@@ -6,11 +6,11 @@
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet};
 
+use crate::features::Features;
 use anyhow::{Context, Result, ensure};
 use cctop_common::job::update::TopicAlignment;
 use cctop_common::model::Edit;
 use cctop_common::model::TopicResolver;
-use ndarray::ArrayView2;
 
 use crate::constraints::answers::{Constraints, answers_of};
 use crate::evolve::alignment::{Alignment, PreviousTopics, align_topics};
@@ -29,8 +29,8 @@ pub struct UpdatePlan {
     pub noise_rate: f32,
 }
 
-/// Plans the `update` of the texts with these unit `vectors`.
-pub fn plan_update(update: &Update, vectors: ArrayView2<f32>, seed: u64) -> Result<UpdatePlan> {
+/// Plans the `update` of the texts with these `features`.
+pub fn plan_update(update: &Update, features: Features, seed: u64) -> Result<UpdatePlan> {
     let (supervision, context) = (update.supervision, update.context);
     let ids = ids_by_precedence(update);
     let old = ids.len();
@@ -47,6 +47,7 @@ pub fn plan_update(update: &Update, vectors: ArrayView2<f32>, seed: u64) -> Resu
     let constraints = Constraints {
         answers: &answers_of(supervision),
         labels: &labels,
+        picks: &[],
     };
     let unsupervised_labels = context.unsupervised_labels.as_ref().map(|labelled| {
         let mut topics = vec![None; labels.len()];
@@ -68,9 +69,10 @@ pub fn plan_update(update: &Update, vectors: ArrayView2<f32>, seed: u64) -> Resu
         topic_of_row: &topic_of_row,
         known: &context.known,
         old_answers: context.old_answers,
+        new_picks: context.new_picks,
         unsupervised_labels: unsupervised_labels.as_deref(),
     };
-    let next = align_topics(vectors, &constraints, &previous, seed);
+    let next = align_topics(features, &constraints, &previous, seed);
 
     let changes_topics =
         !next.split_from.is_empty() || (0..old).any(|topic| next.successor[topic] != topic);
@@ -93,7 +95,7 @@ fn keep_head(update: &Update, next: Alignment, ids: &[u32], topic_before: &[usiz
             ..TopicAlignment::default()
         },
         clustering: None,
-        noise_rate: next.noise_rate,
+        noise_rate: next.estimates.noise_rate,
     }
 }
 
@@ -145,12 +147,14 @@ fn retrain(
             .collect(),
         weight: next.weight,
         label_of_topic: vec![None; trained.len()],
-        noise_rate: next.noise_rate,
+        runners_up: Vec::new(),
+        synonyms: Vec::new(),
+        estimates: next.estimates.clone(),
     };
     Ok(UpdatePlan {
         alignment,
         clustering: Some(clustering),
-        noise_rate: next.noise_rate,
+        noise_rate: next.estimates.noise_rate,
     })
 }
 

@@ -1,5 +1,6 @@
 //! The texts as a neighbour graph of micro-clusters, and what is propagated over it.
 
+pub(crate) mod kernel;
 pub(crate) mod label_propagation;
 pub(crate) mod linkage;
 pub(crate) mod micro_clusters;

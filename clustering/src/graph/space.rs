@@ -1,6 +1,8 @@
 //! The space in which texts are compared, and each text's neighbours in it.
 
 use crate::params::graph::{HOPS, NEIGHBOURS};
+use crate::params::words::MAX_POSTINGS;
+use crate::words::{WordIndex, WordVectors};
 use ndarray::{Array1, Array2, ArrayView2, Axis};
 
 use crate::linalg::{
@@ -75,11 +77,19 @@ fn widest_directions(mut covariance: Array2<f32>, count: usize) -> Array2<f32> {
 pub(crate) struct Neighbours(pub Vec<Vec<usize>>);
 
 impl Neighbours {
-    pub fn find(vectors: ArrayView2<f32>) -> Self {
+    /// Nearness is the cosine of the vectors, plus `word_weight` times that of the words.
+    pub fn find(vectors: ArrayView2<f32>, words: &WordVectors, word_weight: f32) -> Self {
         // In a small corpus, a full neighbourhood would reach across topics.
         let count = NEIGHBOURS.min(vectors.nrows() / 30);
+        let index = WordIndex::new(
+            words,
+            0..vectors.nrows(),
+            if word_weight > 0.0 { MAX_POSTINGS } else { 0 },
+        );
         let lists = map_dots(vectors, vectors, |text, cosines| {
-            let mut near = greatest(cosines, count + 1);
+            let mut nearness = cosines.to_vec();
+            index.add_cosines(words.row(text), word_weight, &mut nearness);
+            let mut near = greatest(&nearness, count + 1);
             near.retain(|&other| other != text);
             near
         });

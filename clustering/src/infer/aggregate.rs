@@ -1,13 +1,12 @@
 //! Answers and labels, added up on the micro-clusters.
 
+use crate::constraints::sampling::Balance;
 use std::collections::BTreeMap;
 
 use crate::constraints::answers::{Answer, Constraints, answer_weight};
-use crate::infer::noise::fit_noise_rate;
+use crate::infer::noise::{NoiseRates, fit_noise_rates};
 use crate::infer::partition::{MergeRule, Partition};
-use crate::params::constraints::{
-    DECISIVE_LOG_ODDS, LABEL_JOINS, LABEL_PARTS, SAME_ACROSS, SAME_WITHIN,
-};
+use crate::params::constraints::{DECISIVE_LOG_ODDS, SAME_ACROSS, SAME_WITHIN};
 
 pub(crate) struct AggregatedConstraints {
     /// Answers about two constrained points, with their micro-clusters in place of the rows.
@@ -31,9 +30,12 @@ impl AggregatedConstraints {
         let mut tallies = vec![BTreeMap::new(); micro_clusters];
         for (row, &micro_cluster) in micro_cluster_of_row.iter().enumerate() {
             if let Some(label) = constraints.label(row) {
-                // A constrained point's own label outweighs two others in its micro-cluster.
-                *tallies[micro_cluster].entry(label).or_insert(0) +=
-                    if is_anchor(row) { 5 } else { 2 };
+                // A constrained point's own label decides, so that every class has a micro-cluster.
+                *tallies[micro_cluster].entry(label).or_insert(0) += if is_anchor(row) {
+                    micro_cluster_of_row.len()
+                } else {
+                    1
+                };
             }
         }
         let commonest =
@@ -64,35 +66,53 @@ impl AggregatedConstraints {
     }
 
     /// The share of wrong answers, if most are direct. `scratch` has nothing said yet.
-    pub fn noise_rate(&self, scratch: &Partition) -> Option<f32> {
+    pub fn noise_rates(&self, scratch: &Partition) -> Option<NoiseRates> {
         (self.direct.len() > self.indirect.len()).then(|| {
             let mut obedient = scratch.clone();
             for answer in &self.direct {
                 obedient.add_constraint(answer.a, answer.b, answer.signed(DECISIVE_LOG_ODDS));
             }
             obedient.settle(MergeRule::Confirmed);
-            fit_noise_rate(&obedient, &self.direct)
+            fit_noise_rates(&obedient, &self.direct)
         })
     }
 
     /// Enters the evidence in a partition that has none yet, and groups the micro-clusters that it confirms.
-    pub fn apply(&self, partition: &mut Partition, noise_rate: f32) {
-        let weight = answer_weight(noise_rate);
+    pub fn apply(
+        &self,
+        partition: &mut Partition,
+        noise_rates: &NoiseRates,
+        balance: Option<Balance>,
+    ) {
+        let noise_rate = noise_rates.overall;
         for answer in &self.direct {
+            let weight = answer_weight(noise_rates.of(answer.origin.annotator));
             partition.add_constraint(answer.a, answer.b, answer.signed(weight));
         }
-        let heard_same = |truly_same: f32| truly_same + noise_rate * (1.0 - 2.0 * truly_same);
-        let (within, across) = (heard_same(SAME_WITHIN), heard_same(SAME_ACROSS));
-        let (same, different) = (
-            (within / across).ln(),
-            ((1.0 - within) / (1.0 - across)).ln(),
-        );
+        // How often each answer is given about texts that truly belong together with some chance.
+        let oversampling = balance.map_or(1.0, |balance| balance.oversampling);
+        let rates = |chance: f32| {
+            let (together, apart) = (oversampling * chance, 1.0 - chance);
+            let slips = noise_rate * (together - apart);
+            (together - slips, apart + slips)
+        };
+        let (within, across) = (rates(SAME_WITHIN), rates(SAME_ACROSS));
+        let (same, different) = ((within.0 / across.0).ln(), (within.1 / across.1).ln());
         for answer in self.indirect.iter().filter(|answer| answer.a != answer.b) {
             partition.add_constraint(
                 answer.a,
                 answer.b,
                 if answer.same { same } else { different },
             );
+        }
+        if let Some(balance) = balance {
+            // One topic would have drawn more answers, so each that is missing counts against a merger.
+            let texts = Vec::from_iter((0..self.judged.len()).map(|one| partition.texts(&[one])));
+            let all_pairs = texts.iter().sum::<f32>().powi(2) / 2.0;
+            let each = (across.0 + across.1 - within.0 - within.1) * balance.pairs / all_pairs;
+            for a in 0..texts.len() {
+                (0..a).for_each(|b| partition.add_constraint(a, b, each * texts[a] * texts[b]));
+            }
         }
         self.apply_labels(partition);
         partition.settle(MergeRule::Confirmed);
@@ -105,7 +125,7 @@ impl AggregatedConstraints {
                 classes.entry(*label).or_default().push(micro_cluster);
             }
         }
-        partition.link_classes(&classes, LABEL_JOINS, LABEL_PARTS);
+        partition.link_classes(&classes, DECISIVE_LOG_ODDS, DECISIVE_LOG_ODDS);
     }
 }
 

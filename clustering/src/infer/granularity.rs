@@ -11,12 +11,7 @@ use crate::constraints::answers::Constraints;
 use crate::infer::partition::{MergeRule, Partition};
 
 /// The grouping with the highest penalty at which two texts share a topic no more often than the answers say.
-pub(crate) fn coarsest_fit(
-    confirmed: &Partition,
-    vectors: ArrayView2<f32>,
-    constraints: &Constraints,
-    noise_rate: f32,
-) -> Partition {
+pub(crate) fn coarsest_fit(confirmed: &Partition, same_share: Option<f32>) -> Partition {
     let at_price = |penalty: f32| {
         let mut topics = confirmed.clone();
         topics.penalty = Some(penalty);
@@ -24,7 +19,7 @@ pub(crate) fn coarsest_fit(
         topics.settle(MergeRule::Likely);
         topics
     };
-    let Some(most) = share_truly_same(vectors, constraints, noise_rate) else {
+    let Some(most) = same_share else {
         return at_price(USUAL_PENALTY);
     };
     let (mut low, mut high) = PENALTY_RANGE;
@@ -42,7 +37,7 @@ pub(crate) fn coarsest_fit(
 }
 
 /// The share of "same" answers, less the wrong ones.
-fn share_truly_same(
+pub(crate) fn share_truly_same(
     vectors: ArrayView2<f32>,
     constraints: &Constraints,
     noise_rate: f32,

@@ -14,7 +14,7 @@ use crate::params::prior::FEATURES;
 
 /// The prior under which each micro-cluster's answers are likeliest, given the groups of all the others.
 /// This holds however the questions were chosen, and counts candidates that nobody asked about as open.
-pub(crate) fn fit_prior(partition: &Partition, label_of_micro_cluster: &[Option<usize>]) -> Prior {
+pub(crate) fn fit_prior(partition: &Partition) -> Prior {
     let cases: Vec<Vec<(Features, f32)>> = (0..partition.judged.len())
         .filter(|&micro_cluster| partition.judged[micro_cluster])
         .map(|micro_cluster| {
@@ -53,12 +53,7 @@ pub(crate) fn fit_prior(partition: &Partition, label_of_micro_cluster: &[Option<
             .zip(&step)
             .for_each(|(weight, step)| *weight += step / reach);
     }
-    // Labelled micro-clusters always have a class, which says nothing of how many topics lack a label.
-    if 2 * label_of_micro_cluster.iter().flatten().count() > cases.len() {
-        prior.open_to_new_topics()
-    } else {
-        prior
-    }
+    prior
 }
 
 /// One micro-cluster's share of the gradient, and of the Fisher information that bounds the curvature.
@@ -101,15 +96,20 @@ fn add_case(
 /// The share of wrong `answers`, which compare the representatives of two micro-clusters: those that even the
 /// most obedient `partition` contradicts, among those that other answers could have contradicted.
 /// The vectors get no say, or a person whose view is not the encoder's would seem careless.
-pub(crate) fn fit_noise_rate(partition: &Partition, answers: &[Answer]) -> f32 {
+pub(crate) fn fit_noise_rates(partition: &Partition, answers: &[Answer]) -> NoiseRates {
     let group_of = &partition.group_of;
     let mut links = vec![Vec::new(); group_of.len()];
     let mut partings = BTreeMap::new();
+    // For each annotator, the wrong answers and all of them.
+    let mut tallies: BTreeMap<usize, (f32, f32)> = BTreeMap::new();
     let mut wrong = 0;
     for answer in answers {
         let (left, right) = (group_of[answer.a], group_of[answer.b]);
+        let tally = tallies.entry(answer.origin.annotator).or_default();
+        tally.1 += 1.0;
         if answer.same != (left == right) {
             wrong += 1;
+            tally.0 += 1.0;
         } else if answer.same {
             links[answer.a].push(answer.b);
             links[answer.b].push(answer.a);
@@ -120,7 +120,46 @@ pub(crate) fn fit_noise_rate(partition: &Partition, answers: &[Answer]) -> f32 {
     let repeated: usize = partings.values().filter(|&&count| count > 1).sum();
     let checked = wrong + repeated + links_in_cycles(&links);
     // Surprising answers are checked first, so the unchecked ones are more often right. Some count as such.
-    noise_rate_from(wrong as f32, checked + (answers.len() - checked) / 3)
+    let counted = checked + (answers.len() - checked) / 3;
+    let share_counted = counted as f32 / answers.len() as f32;
+    let rate =
+        |(wrong, all): (f32, f32)| noise_rate_from(wrong, (all * share_counted).round() as usize);
+    NoiseRates {
+        overall: noise_rate_from(wrong as f32, counted),
+        of_annotator: tallies
+            .into_iter()
+            .map(|(annotator, tally)| (annotator, rate(tally)))
+            .collect(),
+    }
+}
+
+/// The share of wrong answers to pairs.
+#[derive(Clone, Debug)]
+pub(crate) struct NoiseRates {
+    pub overall: f32,
+    of_annotator: BTreeMap<usize, f32>,
+}
+
+impl Default for NoiseRates {
+    fn default() -> Self {
+        Self {
+            overall: USUAL_NOISE_RATE,
+            of_annotator: BTreeMap::new(),
+        }
+    }
+}
+
+impl NoiseRates {
+    pub fn of(&self, annotator: usize) -> f32 {
+        *self.of_annotator.get(&annotator).unwrap_or(&self.overall)
+    }
+
+    /// From 0 to 1, beside the best annotator, if this one answered any pair.
+    pub fn reliability(&self, annotator: usize) -> Option<f32> {
+        let own = *self.of_annotator.get(&annotator)?;
+        let best = self.of_annotator.values().copied().fold(own, f32::min);
+        Some((0.5 - own) / (0.5 - best))
+    }
 }
 
 /// The share of wrong answers, if `wrong` of `total` seem to be.

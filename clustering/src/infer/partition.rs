@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use crate::params::inference::{FRAGMENT_ODDS, MAX_SWEEPS, SIZE_LOG_ODDS};
+use crate::params::inference::{FRAGMENT_ODDS, MAX_SWEEPS, ODDS_BY_SIZE, SIZE_LOG_ODDS};
 use ndarray::Array2;
 
 use crate::graph::linkage::{ClusterStats, Linkage};
@@ -50,6 +50,7 @@ pub(crate) struct Partition {
     /// One slot for each micro-cluster, so most are empty.
     pub members: Vec<Vec<usize>>,
     bulks: Vec<ClusterStats>,
+    all_texts: f32,
 }
 
 impl Partition {
@@ -64,6 +65,7 @@ impl Partition {
             linkages,
             singles: ClusterStats::singles(micro_clusters),
             penalty: None,
+            all_texts: micro_clusters.of_text.len() as f32,
             judged,
             prior,
             group_of: Vec::new(),
@@ -137,7 +139,15 @@ impl Partition {
     fn log_odds(&self, a: ClusterStats, b: ClusterStats, linkage: Linkage) -> f32 {
         linkage.constraint_log_odds
             + match self.penalty {
-                None => self.prior.log_odds(&features(a, b, linkage)),
+                None => {
+                    let prior = self.prior.log_odds(&features(a, b, linkage));
+                    match linkage.constraint_log_odds > 0.0 {
+                        true => {
+                            prior.max((ODDS_BY_SIZE * a.texts.max(b.texts) / self.all_texts).ln())
+                        }
+                        false => prior,
+                    }
+                }
                 Some(penalty) => {
                     penalty + self.prior.cosine_weight().max(2.0) * k_means_change(a, b, linkage)
                 }

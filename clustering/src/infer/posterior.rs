@@ -1,11 +1,9 @@
 //! Each text's likeliest topics, and how its own answers change them.
 
-use std::collections::BTreeMap;
-
 use crate::constraints::answers::Constraints;
 use crate::infer::noise::noise_rate_from;
 use crate::linalg::{argmax, greatest, scale_to_sum_one, softmax};
-use crate::params::inference::{BELIEF_PROPAGATION_SWEEPS, LABEL_ODDS, SHORTLIST};
+use crate::params::inference::{BELIEF_PROPAGATION_SWEEPS, SHORTLIST, TARGET_SHARPNESS};
 
 /// A text's chance of each of its likeliest topics.
 #[derive(Clone, Copy, Default)]
@@ -47,6 +45,15 @@ impl Posterior {
         self.chances[argmax(&self.chances)]
     }
 
+    /// The second likeliest topic, and its share of the two best.
+    pub fn runner_up(&self) -> (usize, f32) {
+        let [best, second] = greatest(&self.chances, 2)[..] else {
+            unreachable!("the shortlist is longer")
+        };
+        let [own, other] = [best, second].map(|place| self.chances[place].powf(TARGET_SHARPNESS));
+        (self.topics[second].into(), other / (own + other))
+    }
+
     fn chance(&self, topic: u16) -> f32 {
         (self.topics.iter().zip(&self.chances))
             .map(|(&t, &chance)| if t == topic { chance } else { 0.0 })
@@ -60,30 +67,6 @@ impl Posterior {
         self.topics[place] = topic as u16;
         self.chances[place] = self.chances[place].max(1e-3) * factor;
         scale_to_sum_one(&mut self.chances);
-    }
-}
-
-/// Draws each labelled text, except the `held` ones, to the topic that its label names.
-pub(crate) fn apply_labels(
-    posteriors: &mut [Posterior],
-    held: &[bool],
-    constraints: &Constraints,
-    label_of_topic: &[Option<usize>],
-) {
-    let topic_of_label: BTreeMap<usize, usize> = (label_of_topic.iter().enumerate())
-        .filter_map(|(topic, label)| Some(((*label)?, topic)))
-        .collect();
-    for (row, posterior) in posteriors
-        .iter_mut()
-        .enumerate()
-        .filter(|(row, _)| !held[*row])
-    {
-        if let Some(&topic) = constraints
-            .label(row)
-            .and_then(|label| topic_of_label.get(&label))
-        {
-            posterior.favour(topic, LABEL_ODDS);
-        }
     }
 }
 

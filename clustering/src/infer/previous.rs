@@ -57,13 +57,27 @@ impl PreviousModel {
         constraints: &Constraints,
     ) -> Vec<usize> {
         let (old, new) = constraints.answers.split_at(self.old_answers);
-        let of = |answers, labels| constrained_points(vectors, &Constraints { answers, labels });
-        if of(new, &[]).is_empty() && !new.is_empty() {
+        let of = |answers| {
+            constrained_points(
+                vectors,
+                &Constraints {
+                    answers,
+                    ..Constraints::default()
+                },
+            )
+        };
+        if of(new).is_empty() && !new.is_empty() {
             return Vec::new();
         }
-        let mut constrained_rows = of(new, constraints.labels);
+        let mut constrained_rows = constrained_points(
+            vectors,
+            &Constraints {
+                answers: new,
+                ..*constraints
+            },
+        );
         let room = MAX_CONSTRAINED_POINTS - constrained_rows.len();
-        constrained_rows.extend(of(old, &[]).into_iter().take(room));
+        constrained_rows.extend(of(old).into_iter().take(room));
         constrained_rows.sort_unstable();
         constrained_rows.dedup();
         constrained_rows

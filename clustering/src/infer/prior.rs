@@ -2,7 +2,7 @@
 
 use crate::graph::linkage::{ClusterStats, Linkage};
 use crate::params::micro_clusters::NEAR_KERNEL_SHARPNESS;
-use crate::params::prior::{FEATURE_WEIGHTS, FEATURES, MAX_OPEN_INTERCEPT, MIDPOINT};
+use crate::params::prior::{FEATURE_WEIGHTS, FEATURES, MIDPOINT};
 
 pub(crate) type Features = [f32; FEATURES];
 
@@ -65,12 +65,6 @@ impl Prior {
 
     pub fn shifted(mut self, log_odds: f32) -> Self {
         self.0[0] += log_odds;
-        self
-    }
-
-    /// The same, but slow to join a set to a group that is not close.
-    pub fn open_to_new_topics(mut self) -> Self {
-        self.0[0] = self.0[0].min(MAX_OPEN_INTERCEPT);
         self
     }
 }

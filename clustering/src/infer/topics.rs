@@ -1,9 +1,13 @@
 //! Topics from answers and partial labels.
 
 use std::cmp::Reverse;
+use std::collections::{BTreeMap, BTreeSet};
 
+use crate::classify::prototypes::Target;
+use crate::constraints::votes::{Votes, as_given};
+use crate::features::Features;
 use crate::params::inference::{
-    CONSTRAINED_POINT_WEIGHT, LEARNING_ROUNDS, MICRO_CLUSTERS_PER_TOPIC, PSEUDO_LABEL_SHARE, VOTES,
+    CONSTRAINED_POINT_WEIGHT, LEARNING_ROUNDS, MICRO_CLUSTERS_PER_TOPIC, VOTES,
 };
 use cctop_common::options::MAX_TOPICS;
 use ndarray::{Array2, ArrayView2};
@@ -17,7 +21,7 @@ use crate::infer::granularity::merge_linked_topics;
 use crate::infer::posterior::Posterior;
 use crate::infer::previous::PreviousModel;
 use crate::infer::state::InferenceState;
-use crate::linalg::{cluster_members, group_sums, normalize_rows};
+use crate::linalg::{cluster_members, commonest, group_sums, normalize_rows};
 use crate::params::micro_clusters::USUAL_MICRO_CLUSTERS;
 
 #[derive(Clone, Copy, Debug, Default)]
@@ -32,18 +36,49 @@ pub struct Clustering {
     pub count: usize,
     /// Every row's topic. No topic is empty, and the largest comes first.
     pub of_text: Vec<usize>,
-    /// How much to train on each row; 0 where its topic is too doubtful.
+    /// How much to train on each row; an update sets some aside with 0.
     pub weight: Vec<f32>,
+    /// Each row's second likeliest topic, with its share of the row's target. Without these, targets are one-hot.
+    pub runners_up: Vec<(usize, f32)>,
     /// The label that names each topic.
     pub label_of_topic: Vec<Option<usize>>,
-    /// The estimated share of wrong answers.
+    /// Each label that names no topic because its texts share another label's, with that topic.
+    pub synonyms: Vec<(usize, usize)>,
+    pub estimates: Estimates,
+}
+
+/// What inference has learnt beside the topics.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Estimates {
+    /// The share of wrong answers to pairs.
     pub noise_rate: f32,
+    /// For each annotator, from 0 for chance to 1 for the best of them.
+    pub reliability: Vec<f32>,
+    /// How much the words count beside the vectors, where 1 is as usual.
+    pub word_weight: f32,
+    /// The share of texts that have the right topic, if answered texts can tell.
+    pub accuracy: Option<f32>,
 }
 
 impl Clustering {
     /// Self-training with a frozen encoder: fits a linear head to these pseudo-labels.
-    pub fn fit_head(&self, vectors: ArrayView2<f32>, seed: u64) -> LinearHead {
-        fit_head(vectors, &self.of_text, &self.weight, self.count, seed)
+    pub fn fit_head<'a>(&self, features: impl Into<Features<'a>>, seed: u64) -> LinearHead {
+        fit_head(
+            features.into(),
+            self.estimates.word_weight,
+            &self.targets(),
+            self.count,
+            seed,
+        )
+    }
+
+    fn targets(&self) -> Vec<Target> {
+        let target = |row: usize| Target {
+            topic: self.of_text[row],
+            weight: self.weight[row],
+            runner_up: self.runners_up.get(row).copied(),
+        };
+        (0..self.of_text.len()).map(target).collect()
     }
 
     /// The mean direction of each topic's rows, or of its pseudo-labelled ones only.
@@ -66,13 +101,14 @@ pub enum InferenceError {
     TopicCount(usize),
 }
 
-/// Finds the topics of the unit `vectors`, which are in an arbitrary order.
-pub fn infer_topics(
-    vectors: ArrayView2<f32>,
+/// Finds the texts' topics.
+pub fn infer_topics<'a>(
+    features: impl Into<Features<'a>>,
     constraints: &Constraints,
     options: &InferenceOptions,
 ) -> Result<Clustering, InferenceError> {
-    let texts = vectors.nrows();
+    let features = features.into();
+    let texts = features.vectors.nrows();
     match options.num_topics {
         _ if texts == 0 => return Err(InferenceError::Texts),
         Some(topics) if !(1..=MAX_TOPICS).contains(&topics) => {
@@ -83,9 +119,9 @@ pub fn infer_topics(
         }
         _ => {}
     }
-    let constrained_rows = constrained_points(vectors, constraints);
+    let constrained_rows = constrained_points(features.vectors, constraints);
     Ok(infer_topics_from(
-        vectors,
+        features,
         constraints,
         &constrained_rows,
         None,
@@ -95,18 +131,20 @@ pub fn infer_topics(
 
 /// As [`infer_topics`], with the constrained points given and perhaps an earlier model's view.
 pub fn infer_topics_from(
-    vectors: ArrayView2<f32>,
-    constraints: &Constraints,
+    features: Features,
+    given: &Constraints,
     constrained_rows: &[usize],
     previous: Option<PreviousModel>,
     options: &InferenceOptions,
 ) -> Clustering {
-    let texts = vectors.nrows();
+    let (vectors, texts) = (features.vectors, features.vectors.nrows());
+    let classes = Votes::new(given, texts);
+    let constraints = &classes.constraints(given);
     // Old topics may have no constrained points, and new ones may have none yet.
     let min_free = previous
         .as_ref()
         .map_or(0, |_| USUAL_MICRO_CLUSTERS.min(texts / 5));
-    let mut state = InferenceState::new(vectors, constrained_rows, previous, options.seed);
+    let mut state = InferenceState::new(features, given, constrained_rows, previous, options.seed);
     let mut votes: Vec<Vec<usize>> = Vec::new();
     let mut posteriors = Vec::new();
     let mut found = options.num_topics.unwrap_or(0);
@@ -119,7 +157,7 @@ pub fn infer_topics_from(
         };
     for round in 1..=rounds {
         if round == LEARNING_ROUNDS {
-            state.relink();
+            state.sample.relink();
         }
         let free = unconstrained_count(texts, constraints, constrained_rows.len(), found, options);
         let initial_partition =
@@ -134,7 +172,8 @@ pub fn infer_topics_from(
                 .num_topics
                 .unwrap_or(topics.groups().len().min(MAX_TOPICS)),
         );
-        let may_merge = constrained_rows.is_empty() && options.num_topics.is_none();
+        let may_merge =
+            constrained_rows.is_empty() && state.balance.is_none() && options.num_topics.is_none();
         let vote = loop {
             posteriors = state.place(vectors, constraints, &initial_partition, &topics);
             let vote: Vec<usize> = posteriors.iter().map(Posterior::topic).collect();
@@ -145,6 +184,8 @@ pub fn infer_topics_from(
         found = topics.groups().len();
         if deciding {
             posteriors = tally(&vote, found, &votes);
+            let sure = posteriors.iter().map(Posterior::certainty);
+            state.expected_accuracy = Some(sure.sum::<f32>() / texts as f32);
         } else if round >= LEARNING_ROUNDS {
             votes.push(vote);
         }
@@ -152,18 +193,48 @@ pub fn infer_topics_from(
             state.refit(constraints, &initial_partition, &posteriors);
         }
     }
-    let noise_rate = if constraints.answers.is_empty() {
-        0.0
-    } else {
-        state.noise_rate
+    let mut clustering = conclude(&posteriors, constraints, constrained_rows, options);
+    clustering.synonyms = synonyms(given, &clustering);
+    clustering.estimates = estimates(&state, given);
+    clustering
+}
+
+fn estimates(state: &InferenceState, given: &Constraints) -> Estimates {
+    let picked = BTreeSet::from_iter(given.picks.iter().map(|pick| pick.annotator));
+    let paired = given.answers.iter().map(|answer| answer.origin.annotator);
+    let annotators = paired
+        .chain(picked.iter().copied())
+        .max()
+        .map_or(0, |last| last + 1);
+    let reliability = |annotator| match picked.contains(&annotator) {
+        true => state.sample.reliability.of(annotator),
+        false => state.noise_rates.reliability(annotator).unwrap_or(1.0),
     };
-    conclude(
-        &posteriors,
-        constraints,
-        constrained_rows,
-        options,
-        noise_rate,
-    )
+    Estimates {
+        noise_rate: if given.answers.is_empty() {
+            0.0
+        } else {
+            state.noise_rates.overall
+        },
+        reliability: (0..annotators).map(reliability).collect(),
+        word_weight: state.sample.word_weight(),
+        accuracy: state.expected_accuracy,
+    }
+}
+
+/// The classes that name no topic, each with the one that holds most of its texts.
+fn synonyms(given: &Constraints, clustering: &Clustering) -> Vec<(usize, usize)> {
+    let mut topics: BTreeMap<usize, Vec<usize>> = BTreeMap::new();
+    for vote in as_given(given) {
+        topics
+            .entry(vote.class)
+            .or_default()
+            .push(clustering.of_text[vote.row]);
+    }
+    topics.retain(|&class, _| !clustering.label_of_topic.contains(&Some(class)));
+    (topics.into_iter())
+        .filter_map(|(class, topics)| Some((class, commonest(topics)?)))
+        .collect()
 }
 
 /// How many micro-clusters to cut besides the constrained points', if there seem to be `topics` topics.
@@ -194,7 +265,6 @@ fn conclude(
     constraints: &Constraints,
     constrained_rows: &[usize],
     options: &InferenceOptions,
-    noise_rate: f32,
 ) -> Clustering {
     let (mut of_text, sure): (Vec<usize>, Vec<f32>) = posteriors
         .iter()
@@ -213,16 +283,29 @@ fn conclude(
         members.push(doubtful);
         members.sort_by_key(|rows| Reverse(rows.len()));
     }
-    let mut weight = vec![0.0; posteriors.len()];
+    let mut weight = vec![1.0; posteriors.len()];
     for (topic, rows) in members.iter().enumerate() {
-        for (rank, &row) in rows.iter().enumerate() {
-            of_text[row] = topic;
-            weight[row] = f32::from((rank as f32) < PSEUDO_LABEL_SHARE * rows.len() as f32);
-        }
+        rows.iter().for_each(|&row| of_text[row] = topic);
     }
     constrained_rows
         .iter()
         .for_each(|&row| weight[row] = CONSTRAINED_POINT_WEIGHT);
+    let renumbered = BTreeMap::from_iter(
+        posteriors
+            .iter()
+            .map(Posterior::topic)
+            .zip(of_text.iter().copied()),
+    );
+    let runner_up = |(topic, share)| {
+        renumbered
+            .get(&topic)
+            .map_or((0, 0.0), |&topic| (topic, share))
+    };
+    let runners_up = posteriors
+        .iter()
+        .map(Posterior::runner_up)
+        .map(runner_up)
+        .collect();
     let labelled =
         (0..of_text.len()).filter_map(|row| Some((of_text[row], constraints.label(row)?)));
     let label_of_topic = name_topics(labelled, members.len());
@@ -230,7 +313,9 @@ fn conclude(
         count: members.len(),
         of_text,
         weight,
+        runners_up,
         label_of_topic,
-        noise_rate,
+        synonyms: Vec::new(),
+        estimates: Estimates::default(),
     }
 }

@@ -1,7 +1,10 @@
 //! Synthetic corpora with known topics.
 
+use cctop_clustering::active::strategy::{QueryStrategy, Question, StrategyInput};
 use cctop_clustering::constraints::answers::Answer;
+use cctop_clustering::features::OwnedFeatures;
 use cctop_clustering::linalg::normalize_rows;
+use cctop_common::options::Questions;
 use ndarray::Array2;
 use pathfinding::prelude::{Matrix, kuhn_munkres};
 use rand::rngs::ChaCha8Rng;
@@ -38,13 +41,27 @@ impl Corpus {
         }
     }
 
+    pub fn strategy_input(&self, questions: Questions, seed: u64) -> StrategyInput {
+        let texts = OwnedFeatures {
+            vectors: self.vectors.clone(),
+            ..OwnedFeatures::default()
+        };
+        StrategyInput {
+            texts: texts.into(),
+            questions,
+            seed,
+            words_per_text: 20.0,
+            ..StrategyInput::default()
+        }
+    }
+
     /// The truth, flipped with chance `wrong`.
     pub fn answer(&mut self, (a, b): (usize, usize), wrong: f64) -> Answer {
-        Answer {
+        Answer::new(
             a,
             b,
-            same: (self.topics[a] == self.topics[b]) ^ self.rng.random_bool(wrong),
-        }
+            (self.topics[a] == self.topics[b]) ^ self.rng.random_bool(wrong),
+        )
     }
 
     pub fn random_answers(&mut self, count: usize, wrong: f64) -> Vec<Answer> {
@@ -70,4 +87,13 @@ impl Corpus {
             .for_each(|(&a, &b)| table[(a, b)] += 1);
         f64::from(kuhn_munkres(&table).0) / found.len() as f64
     }
+}
+
+/// The next questions of a strategy that asks only pairs.
+pub fn next_pairs(strategy: &mut QueryStrategy, count: usize) -> Vec<(usize, usize)> {
+    let pair = |question| match question {
+        Question::Pair(a, b) => (a, b),
+        Question::Pick(_) => panic!("a pick was asked"),
+    };
+    strategy.next(count).into_iter().map(pair).collect()
 }

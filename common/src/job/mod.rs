@@ -16,7 +16,7 @@ pub mod update;
 use serde::{Deserialize, Serialize};
 
 pub use shard::{SHARD_TEXTS, Shard};
-pub use train::TrainJob;
+pub use train::{TrainJob, Validation};
 
 use crate::Digest;
 use crate::model::{Classifier, EncoderSpec};

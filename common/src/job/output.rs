@@ -103,6 +103,8 @@ typed_outputs! {
     pub struct EmbedOutput {
         /// The vectors, in the format of [`arrays`](crate::arrays).
         vectors: Digest = VECTORS,
+        /// The [`WordCounts`](crate::word_counts::WordCounts), if the encoder counts words.
+        words: Option<Digest> = "words",
         /// The number of texts that were longer than the encoder's limit.
         truncated: u64 = TRUNCATED,
     }

@@ -74,6 +74,11 @@ pub struct EvalSet {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 pub enum Targets {
+    /// Answers that training was not shown: pairs, and rows with their classes.
+    Answers {
+        pairs: Vec<(usize, usize, bool)>,
+        classes: Vec<(usize, usize)>,
+    },
     /// Each entry holds two texts, and whether they belong together.
     Pairs(Vec<(usize, usize, bool)>),
     /// Each entry holds a text, its class, and whether that class is new.

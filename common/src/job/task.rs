@@ -9,7 +9,7 @@ use super::shard::Shard;
 use super::train::TrainJob;
 use super::update::{Parent, ParentRef};
 use crate::Digest;
-use crate::model::{Classifier, EncoderSpec, HeadKind};
+use crate::model::{Classifier, EncoderSpec, HeadKind, TuningTrial};
 use crate::options::{PairLoss, Precision};
 use crate::patching::PatchTask;
 
@@ -44,6 +44,8 @@ pub enum Task {
     PredictParent {
         parent: Parent,
         vectors: Vec<Digest>,
+        #[serde(default, skip_serializing_if = "Vec::is_empty")]
+        words: Vec<Digest>,
     },
     /// Gives a [`PairScoreOutput`](super::output::PairScoreOutput) for pairs, and a
     /// [`ClassScoreOutput`](super::output::ClassScoreOutput) for classes.
@@ -60,6 +62,9 @@ pub enum Task {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct ClusterTask {
     pub vectors: Vec<Digest>,
+    /// The same texts' word counts, if the encoder counts words.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub words: Vec<Digest>,
     pub width: usize,
     #[serde(rename = "lesson")]
     pub supervision: Digest,
@@ -128,6 +133,9 @@ pub struct DescribeTask {
     pub encoder: EncoderSpec,
     /// The sample's vectors from before the encoder's linear layer. An update adds those of the extra texts.
     pub vectors: Vec<Digest>,
+    /// The same texts' word counts, if the encoder counts words.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub words: Vec<Digest>,
     /// The number of the sample's texts that were truncated.
     pub cut: u64,
     /// The kind of `head`, or `None` if it is the parent's head and is kept unchanged.
@@ -137,6 +145,13 @@ pub struct DescribeTask {
     pub pseudo_labels: Option<Digest>,
     /// The title and the losses of each training stage. All rounds of a stage have the same title.
     pub losses: Vec<(String, Digest)>,
+    /// How tuning did on held-out answers, if it was put to that test.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub trial: Option<TuningTrial>,
+    /// If the tuned encoder won that test, the frozen one's pseudo-labels. Their estimates are the honest ones,
+    /// since a tuned encoder has memorised its answers.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub frozen_pseudo_labels: Option<Digest>,
     /// The parent model and its predictions, if this is an update.
     pub lineage: Option<ParentRef>,
 }
@@ -147,6 +162,9 @@ pub struct ScoreTask {
     pub encoder: EncoderSpec,
     /// The evaluation set's vectors from before the encoder's linear layer.
     pub vectors: Vec<Digest>,
+    /// The same texts' word counts, if the encoder counts words.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub words: Vec<Digest>,
     pub head: Digest,
     pub topics: TopicMapping,
     /// The [`Targets`](super::phases::Targets) for those texts, as JSON.

@@ -30,6 +30,20 @@ pub struct TrainJob {
     pub same_answers: usize,
     /// Files that go into the model as they are.
     pub records: Files,
+    /// If given, the tuned encoder is kept only where it does better than the frozen one.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub validation: Option<Validation>,
+}
+
+/// A job's answers and labels, split in two.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Validation {
+    /// The supervision without the held-out part.
+    pub supervision: Digest,
+    /// The [`Targets`](super::phases::Targets) that were held out, about the job's own rows.
+    pub held_out: Digest,
+    /// How many those are.
+    pub count: usize,
 }
 
 impl TrainJob {

@@ -51,6 +51,9 @@ pub struct ParentPrediction {
 pub struct UpdateContext {
     /// The number of answers, at the start of the list, that came from the parent.
     pub old_answers: usize,
+    /// The number of labels that new picks have given.
+    #[serde(default)]
+    pub new_picks: usize,
     /// Whether the parent has learnt from each row.
     pub known: Vec<bool>,
     /// Whether each row is among the update's own texts.

@@ -3,6 +3,7 @@
 use std::io::ErrorKind;
 use std::path::{Path, PathBuf};
 
+use crate::cleaning::Cleaning;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
@@ -18,6 +19,7 @@ pub const MODULES_FILE: &str = "modules.json";
 const SETTINGS: &str = "sentence_bert_config.json";
 const PROMPTS: &str = "config_sentence_transformers.json";
 const POOLING: &str = "1_Pooling/config.json";
+const CLEANING: &str = "cleaning.json";
 /// Files for Python's tokenizer classes.
 const COMPANIONS: [&str; 2] = ["tokenizer_config.json", "special_tokens_map.json"];
 
@@ -60,6 +62,9 @@ pub struct EncoderSpec {
     pub normalize: bool,
     /// A linear map over the pooled vector, whose result is normalised.
     pub dense: Option<Digest>,
+    /// What is dropped from a text first. Only an encoder that has this also counts each text's words.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub cleaning: Option<Cleaning>,
 }
 
 /// An encoder in a folder, with the files that a job needs uploaded.
@@ -124,6 +129,8 @@ impl EncoderFolder {
             .and_then(|name| prompts["prompts"][name].as_str());
         let mut encoder = EncoderSpec::new(config, blob(WEIGHTS)?, blob(TOKENIZER)?)?;
         encoder.prompt = prompt.unwrap_or_default().into();
+        encoder.cleaning = serde_json::from_value(optional_json(folder, CLEANING, files)?)
+            .map_err(|error| format!("its `{CLEANING}` cannot be read: {error}"))?;
         encoder.lower_case = settings["do_lower_case"] == true;
         let tokenizer = optional_json(folder, COMPANIONS[0], files).unwrap_or_default();
         let declared = settings["max_seq_length"].as_u64();
@@ -184,6 +191,7 @@ impl EncoderSpec {
             pooling: Pooling::Mean,
             normalize: false,
             dense: None,
+            cleaning: None,
         })
     }
 
@@ -236,6 +244,7 @@ impl EncoderSpec {
             (PROMPTS.into(), prompts),
             (POOLING.into(), pooling),
         ];
+        written.extend((self.cleaning.iter()).map(|rules| (CLEANING.into(), json!(rules))));
         let mut kinds = vec!["Transformer", "Pooling"];
         kinds.extend(self.normalize.then_some("Normalize"));
         if let Some(dense) = self.dense {

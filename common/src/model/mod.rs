@@ -18,13 +18,17 @@ pub use folder::ModelFolder;
 pub use lineage::{Changes, Flow, FormerTopic, Merger, Split};
 pub use resolver::TopicResolver;
 pub use topics::{
-    Calibration, Classifier, Curve, FORMAT_VERSION, HeadConfig, HeadKind, Model, Origin,
-    Prediction, Topic,
+    AnnotatorRecord, Calibration, Classifier, Curve, FORMAT_VERSION, HeadConfig, HeadKind, Model,
+    Origin, Prediction, Topic, TuningTrial,
 };
 
 pub use crate::options::DEFAULT_MAX_TOKENS;
 
 pub const DEFAULT_ENCODER: &str = "sentence-transformers/all-MiniLM-L6-v2";
+
+/// The default for texts that are not in English.
+pub const MULTILINGUAL_ENCODER: &str =
+    "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2";
 
 pub const TOPICS_FILE: &str = "topics.json";
 pub const HEAD_FILE: &str = "head.safetensors";

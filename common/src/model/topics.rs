@@ -11,7 +11,9 @@ use crate::location::FileSystem;
 use crate::options::Learning;
 use crate::{Digest, InputError};
 
-pub const FORMAT_VERSION: u64 = 2;
+pub const FORMAT_VERSION: u64 = 3;
+/// Version 3 only adds to version 2: the cleaning of texts, and a head's words and centres.
+const OLDEST_FORMAT_VERSION: u64 = 2;
 
 /// A taxonomy, with the record of the head that predicts its topics.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -112,11 +114,41 @@ pub struct Origin {
     pub cut_texts: u64,
     pub answers: usize,
     pub estimated_wrong_share: Option<f32>,
+    /// Who answered, if there were several.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub annotators: Vec<AnnotatorRecord>,
+    /// How a tuned encoder did beside the frozen one, if they were compared.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub tuning_trial: Option<TuningTrial>,
     /// The stages that made it, in order. A k-means has none, and a stored model may lack the key.
     #[serde(default)]
     pub training: Vec<Curve>,
     /// Whether this is a copy without texts.
     pub exported: bool,
+}
+
+/// The shares of some held-out answers that a frozen and a tuned model agree with.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub struct TuningTrial {
+    pub answers: usize,
+    pub frozen: f64,
+    pub tuned: f64,
+}
+
+impl TuningTrial {
+    /// Whether tuning won by more than about a standard error, for models that disagree on one answer in sixteen.
+    pub fn helps(&self) -> bool {
+        self.tuned - self.frozen > 0.25 / (self.answers as f64).sqrt()
+    }
+}
+
+/// What training made of one annotator's answers.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct AnnotatorRecord {
+    pub name: String,
+    pub answers: usize,
+    /// From 0, for answers that are no better than chance, to 1, for those of the most reliable annotator.
+    pub reliability: f32,
 }
 
 /// How the loss fell in one stage of training.
@@ -182,11 +214,11 @@ impl Model {
             serde_json::from_slice(&bytes).map_err(|error| unreadable(&error))?;
         if let Some(version) = file["format_version"]
             .as_u64()
-            .filter(|&version| version != FORMAT_VERSION)
+            .filter(|version| !(OLDEST_FORMAT_VERSION..=FORMAT_VERSION).contains(version))
         {
             return Err(InputError::new(
                 format!(
-                    "`{}` has format version {version}, and this cctop reads version {FORMAT_VERSION}",
+                    "`{}` has format version {version}, and this cctop reads versions {OLDEST_FORMAT_VERSION} to {FORMAT_VERSION}",
                     folder.display()
                 ),
                 if version > FORMAT_VERSION {

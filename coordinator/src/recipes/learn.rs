@@ -12,10 +12,10 @@ use cctop_common::job::task::{
     ClusterMethod, ClusterTask, DescribeTask, Objective, Task, TopicMapping, TrainTask,
 };
 use cctop_common::job::update::{Parent, ParentRef};
-use cctop_common::model::{EncoderSpec, HeadKind};
+use cctop_common::model::{EncoderSpec, HeadKind, TuningTrial};
 use cctop_common::options::Recipe;
 
-use super::{Plan, Stop, vectors};
+use super::{Plan, Stop, vectors, words};
 
 /// The paper's number of outputs for overclustering.
 const OVERCLUSTERING_OUTPUTS: usize = 30;
@@ -29,7 +29,7 @@ const SELF_TRAINING_TITLE: &str = "Teaching the topics";
 
 /// What a recipe has gathered about one model so far.
 pub(super) struct RecipeState<'j> {
-    job: &'j TrainJob,
+    pub job: &'j TrainJob,
     lineage: Option<ParentRef>,
     /// The model being updated. The paper's recipe starts from its head, and a small update keeps that head.
     parent: Option<Parent>,
@@ -37,7 +37,11 @@ pub(super) struct RecipeState<'j> {
     /// The held-out pairs' agreement after each round.
     pub rounds: Vec<f64>,
     /// See [`DescribeTask::losses`].
-    losses: Vec<(String, Digest)>,
+    pub losses: Vec<(String, Digest)>,
+    /// See [`DescribeTask::trial`].
+    pub trial: Option<TuningTrial>,
+    /// See [`DescribeTask::frozen_pseudo_labels`].
+    pub frozen_pseudo_labels: Option<Digest>,
 }
 
 /// A finished model.
@@ -47,11 +51,11 @@ pub(super) struct FinishedModel<'a> {
 }
 
 /// An encoder and a head, ready to be described.
-struct Trained {
-    encoder: EncoderSpec,
+pub(super) struct Trained {
+    pub encoder: EncoderSpec,
     head_kind: Option<HeadKind>,
-    head: Digest,
-    pseudo_labels: Option<Digest>,
+    pub head: Digest,
+    pub pseudo_labels: Option<Digest>,
     /// The number of topics that clustering found.
     topics: u64,
 }
@@ -90,6 +94,8 @@ impl<'j> RecipeState<'j> {
             early_stop: None,
             rounds: Vec::new(),
             losses: Vec::new(),
+            trial: None,
+            frozen_pseudo_labels: None,
         }
     }
 
@@ -136,6 +142,7 @@ impl<'a> Plan<'a> {
         let task = Task::PredictParent {
             parent: parent.clone(),
             vectors: vectors(&seen),
+            words: words(&seen),
         };
         state.lineage = Some(ParentRef {
             topics: parent.topics,
@@ -166,7 +173,10 @@ impl<'a> Plan<'a> {
             Recipe::Default if learning.frozen => {
                 self.cluster(state, encoder, ClusterMethod::Frozen)
             }
-            Recipe::Default => self.tune(state),
+            Recipe::Default => match &state.job.validation {
+                Some(validation) => self.tune_if_it_helps(state, validation),
+                None => self.tune(state),
+            },
             Recipe::Kmeans => self.cluster(state, encoder, ClusterMethod::Kmeans),
             Recipe::CcTop => {
                 let outputs = learning.head_size.or(learning.num_topics);
@@ -186,7 +196,7 @@ impl<'a> Plan<'a> {
         }
     }
 
-    fn tune(&mut self, state: &mut RecipeState) -> Result<Trained, Stop> {
+    pub(super) fn tune(&mut self, state: &mut RecipeState) -> Result<Trained, Stop> {
         let encoder = &state.job.encoder;
         let mut clustered = self.cluster(state, encoder, ClusterMethod::ForTuning)?;
         let strength = state.contrastive_strength(&clustered);
@@ -226,7 +236,7 @@ impl<'a> Plan<'a> {
         })
     }
 
-    fn cluster(
+    pub(super) fn cluster(
         &mut self,
         state: &mut RecipeState,
         encoder: &EncoderSpec,
@@ -236,6 +246,7 @@ impl<'a> Plan<'a> {
         let embedded = self.embed(encoder, &job.shards(), job.learning.precision)?;
         let task = ClusterTask {
             vectors: vectors(&embedded),
+            words: words(&embedded),
             width: encoder.architecture.width,
             supervision: job.supervision,
             method,
@@ -337,6 +348,7 @@ impl<'a> Plan<'a> {
             job: job.clone(),
             encoder: model.encoder.clone(),
             vectors: vectors(&embedded),
+            words: words(&embedded),
             cut: embedded
                 .iter()
                 .take(job.sample.len())
@@ -346,6 +358,8 @@ impl<'a> Plan<'a> {
             head: model.head,
             pseudo_labels: model.pseudo_labels,
             losses: state.losses.clone(),
+            trial: state.trial,
+            frozen_pseudo_labels: state.frozen_pseudo_labels,
             lineage: state.lineage,
         };
         let output = self.single("Naming the topics", Task::Describe(description.into()))?;

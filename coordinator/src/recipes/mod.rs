@@ -4,6 +4,7 @@
 mod learn;
 mod patch;
 mod phases;
+mod validation;
 
 use cctop_common::Digest;
 use cctop_common::job::output::{EmbedOutput, Output};
@@ -144,4 +145,8 @@ impl<'a> Plan<'a> {
 
 fn vectors(embedded: &[EmbedOutput]) -> Vec<Digest> {
     embedded.iter().map(|output| output.vectors).collect()
+}
+
+fn words(embedded: &[EmbedOutput]) -> Vec<Digest> {
+    embedded.iter().filter_map(|output| output.words).collect()
 }

@@ -10,7 +10,7 @@ use cctop_common::model::EncoderSpec;
 use cctop_common::options::Precision;
 
 use super::learn::{FinishedModel, RecipeState};
-use super::{Plan, Stop, vectors};
+use super::{Plan, Stop, vectors, words};
 
 impl<'a> Plan<'a> {
     pub(super) fn phases(&mut self, id: Digest, job: &PhasesJob) -> Result<(), Stop> {
@@ -110,8 +110,10 @@ impl<'a> Plan<'a> {
         eval_set: &EvalSet,
         precision: Precision,
     ) -> Result<&'a Output, Stop> {
+        let embedded = self.embed_unmapped(encoder, &eval_set.shards, precision)?;
         let scoring = ScoreTask {
-            vectors: vectors(&self.embed_unmapped(encoder, &eval_set.shards, precision)?),
+            vectors: vectors(&embedded),
+            words: words(&embedded),
             encoder: encoder.clone(),
             head,
             topics,

@@ -37,6 +37,7 @@ pub fn training(seed: u64, name: &str, numbers: impl IntoIterator<Item = u32>) -
     Job::Train(TrainJob {
         encoder: encoder(),
         encoder_source: name.into(),
+        validation: None,
         learning: Learning {
             recipe: Recipe::CcTop,
             seed,

@@ -1,5 +1,6 @@
-//! PAIRS: people's answers to "do these two texts belong together?".
+//! PAIRS: people's answers. A pair asks "do these two texts belong together?", and a pick "which topic is this?".
 
+mod columns;
 mod damage;
 mod reader;
 
@@ -7,26 +8,51 @@ use std::collections::{HashMap, HashSet};
 
 use crate::TableInput;
 use crate::dates::{DateColumn, Order, ParsedDate};
-use crate::table::{Cell, Column, Encoding};
-use crate::texts::{Corpus, Text};
-use cctop_common::names::normalize_label;
+use crate::table::Encoding;
+use crate::texts::Corpus;
+use cctop_common::names::{self, normalize_label};
 use cctop_common::{Context, InputError};
+pub use columns::Layout;
+pub use reader::is_no_answer;
 use reader::{Reader, Reading, Texts};
 
+/// What was said to a question.
+#[derive(Clone, Debug)]
+pub enum Reply {
+    /// Whether a pair belongs together.
+    Same(bool),
+    /// The name of a pick's topic.
+    Topic(String),
+}
+
+/// Names match as labels do.
+impl PartialEq for Reply {
+    fn eq(&self, other: &Self) -> bool {
+        match (self, other) {
+            (Self::Same(a), Self::Same(b)) => a == b,
+            (Self::Topic(a), Self::Topic(b)) => names::same(a, b),
+            _ => false,
+        }
+    }
+}
+
+/// A question, and its answer if it has one.
 #[derive(Clone, Debug, PartialEq)]
-pub struct Pair {
-    /// Indices into the corpus.
+pub struct AnswerRow {
+    /// Indices into the corpus. A pick has its one text as both.
     pub a: usize,
     pub b: usize,
     /// `None` while unanswered.
-    pub same: Option<bool>,
+    pub reply: Option<Reply>,
+    /// Whether the row records that cctop chose the question for what it would teach.
+    pub is_chosen: bool,
     pub by: String,
     pub at: String,
     /// Held out for testing, and never trained on.
     pub test: bool,
     pub action: Option<Action>,
     pub draw: Option<Box<Draw>>,
-    /// Equal for the rows of one file, among the [`Pairs`] that they were read into.
+    /// Equal for the rows of one file, among the [`AnswerRows`] that they were read into.
     pub file: usize,
     /// Whether nothing but their ids said which texts these are.
     pub ids_only: bool,
@@ -85,12 +111,13 @@ impl Draw {
     }
 }
 
-impl Pair {
-    pub fn new(a: usize, b: usize, same: Option<bool>) -> Self {
+impl AnswerRow {
+    pub fn pair(a: usize, b: usize, same: Option<bool>) -> Self {
         Self {
             a,
             b,
-            same,
+            reply: same.map(Reply::Same),
+            is_chosen: false,
             by: String::new(),
             at: String::new(),
             test: false,
@@ -101,7 +128,32 @@ impl Pair {
         }
     }
 
-    /// The two texts, in either order.
+    /// An unanswered pick.
+    pub fn pick(text: usize) -> Self {
+        Self::pair(text, text, None)
+    }
+
+    pub fn is_pick(&self) -> bool {
+        self.a == self.b
+    }
+
+    /// The answer, if this is an answered pair.
+    pub fn same(&self) -> Option<bool> {
+        match self.reply {
+            Some(Reply::Same(same)) => Some(same),
+            _ => None,
+        }
+    }
+
+    /// The answer, if this is an answered pick.
+    pub fn topic(&self) -> Option<&str> {
+        match &self.reply {
+            Some(Reply::Topic(topic)) => Some(topic),
+            _ => None,
+        }
+    }
+
+    /// The two texts, in either order. This is equal for all rows about one question.
     pub fn ends(&self) -> (usize, usize) {
         (self.a.min(self.b), self.a.max(self.b))
     }
@@ -109,27 +161,25 @@ impl Pair {
     /// Whether this was answered before `other`, if their times tell with the day or the month first.
     fn precedes(&self, other: &Self) -> Option<bool> {
         let (own, other) = (ParsedDate::read(&self.at)?, ParsedDate::read(&other.at)?);
-        let mut parent_predictions = [Order::DayFirst, Order::MonthFirst]
+        let mut verdicts = [Order::DayFirst, Order::MonthFirst]
             .into_iter()
             .filter_map(|order| Some(own.instant(order)? < other.instant(order)?));
-        let first = parent_predictions.next()?;
-        parent_predictions
-            .all(|answer| answer == first)
-            .then_some(first)
+        let first = verdicts.next()?;
+        verdicts.all(|answer| answer == first).then_some(first)
     }
 }
 
 /// The rows of any number of PAIRS files, in order.
 #[derive(Debug, Default)]
-pub struct Pairs {
-    pub rows: Vec<Pair>,
+pub struct AnswerRows {
+    pub rows: Vec<AnswerRow>,
     /// Rows that say nothing: one side is empty, or both sides are one text.
     pub idle_rows: usize,
     /// Rows that [`read_known`](Self::read_known) left out.
     pub unknown_rows: usize,
 }
 
-impl Pairs {
+impl AnswerRows {
     /// Adds a file's rows. Texts that only it holds join the corpus.
     pub fn read(
         &mut self,
@@ -166,7 +216,7 @@ impl Pairs {
         let first = self.rows.len();
         while let Some(reading) = reader.read()? {
             match reading {
-                Reading::Pair(pair) => self.rows.push(Pair {
+                Reading::Row(pair) => self.rows.push(AnswerRow {
                     file: first,
                     ..pair
                 }),
@@ -178,25 +228,28 @@ impl Pairs {
         reader.finish()
     }
 
-    /// Each person's latest answer to each pair: by `at` where that tells, and else the later row.
-    /// An undo withdraws it. A pair that any row holds out is held out for all.
-    pub fn answers(&self) -> Vec<Pair> {
+    /// Each person's latest answer to each question: by `at` where that tells, and else the later row.
+    /// An undo withdraws it. A question that any row holds out is held out for all.
+    pub fn answers(&self) -> Vec<AnswerRow> {
         self.answers_with_doubts(|_, _| {})
     }
 
     /// As [`answers`](Self::answers). `doubt` hears of a changed answer whose two times leave their order open.
-    pub fn answers_with_doubts(&self, mut doubt: impl FnMut(&Pair, &Pair)) -> Vec<Pair> {
+    pub fn answers_with_doubts(
+        &self,
+        mut doubt: impl FnMut(&AnswerRow, &AnswerRow),
+    ) -> Vec<AnswerRow> {
         let held_out: HashSet<_> = self
             .rows
             .iter()
             .filter(|pair| pair.test)
-            .map(Pair::ends)
+            .map(AnswerRow::ends)
             .collect();
         let mut places = HashMap::new();
-        let mut answers: Vec<Pair> = Vec::new();
-        let decides = |pair: &&Pair| pair.same.is_some() || pair.action == Some(Action::Undo);
+        let mut answers: Vec<AnswerRow> = Vec::new();
+        let decides = |pair: &&AnswerRow| pair.reply.is_some() || pair.action == Some(Action::Undo);
         for pair in self.rows.iter().filter(decides) {
-            let answer = Pair {
+            let answer = AnswerRow {
                 test: held_out.contains(&pair.ends()),
                 ..pair.clone()
             };
@@ -210,20 +263,20 @@ impl Pairs {
             let old = &mut answers[place];
             let is_earlier = pair.precedes(old);
             let are_timed = !pair.at.is_empty() && !old.at.is_empty();
-            if is_earlier.is_none() && are_timed && pair.same != old.same {
+            if is_earlier.is_none() && are_timed && pair.reply != old.reply {
                 doubt(old, pair);
             }
             if is_earlier != Some(true) {
                 *old = answer;
             }
         }
-        answers.retain(|pair| pair.same.is_some());
+        answers.retain(|pair| pair.reply.is_some());
         answers
     }
 }
 
 /// Undoes a spreadsheet's spelling of one file's times, if they show whether the day or the month is first.
-fn settle_times(rows: &mut [Pair]) {
+fn settle_times(rows: &mut [AnswerRow]) {
     let mut column = DateColumn::default();
     for pair in &*rows {
         // A time that cannot be read matters only where an answer was changed.
@@ -236,50 +289,4 @@ fn settle_times(rows: &mut [Pair]) {
             pair.at = instant.to_string();
         }
     }
-}
-
-/// The columns that cctop writes. The first five are enough where nobody is named.
-pub const COLUMNS: [&str; 8] = [
-    "id_a", "id_b", "text_a", "text_b", "same", "by", "at", "split",
-];
-pub const BARE_COLUMNS: usize = 5;
-
-/// The columns that follow in a file that people answer into.
-const LOG_COLUMNS: [&str; 2] = ["action", "audit"];
-
-pub fn columns(count: usize) -> Vec<Column> {
-    COLUMNS[..count]
-        .iter()
-        .map(|&name| Column::Text(name.into()))
-        .collect()
-}
-
-pub fn log_columns() -> Vec<Column> {
-    let more = LOG_COLUMNS.map(|name| Column::Text(name.into()));
-    [columns(COLUMNS.len()), more.into()].concat()
-}
-
-/// Gives `write` a pair's cells, in the order of [`log_columns`].
-pub fn with_log_cells<T>(pair: &Pair, texts: &[Text], write: impl FnOnce(&[Cell]) -> T) -> T {
-    let draw = pair.draw.as_deref().map(Draw::word);
-    let more = [pair.action.map(Action::name), draw.as_deref()]
-        .map(|cell| cell.map_or(Cell::Blank, Cell::Text));
-    write(&[&cells(pair, texts)[..], &more].concat())
-}
-
-/// A pair's cells, in the order of [`COLUMNS`].
-pub fn cells<'a>(pair: &'a Pair, texts: &'a [Text]) -> [Cell<'a>; COLUMNS.len()] {
-    let (a, b) = (&texts[pair.a], &texts[pair.b]);
-    let same = pair.same.map_or("", |same| if same { "yes" } else { "no" });
-    let split = if pair.test { "test" } else { "" };
-    [
-        &a.id, &b.id, &a.text, &b.text, same, &pair.by, &pair.at, split,
-    ]
-    .map(|cell| {
-        if cell.is_empty() {
-            Cell::Blank
-        } else {
-            Cell::Text(cell)
-        }
-    })
 }

@@ -2,14 +2,14 @@
 
 use std::collections::HashSet;
 
-use super::{Action, Draw, Pair, damage};
+use super::{Action, AnswerRow, Draw, Reply, damage};
 use crate::TableInput;
 use crate::table::{Encoding, Row, Table};
 use crate::texts::{Corpus, Referent};
 use cctop_common::Context;
 use cctop_common::InputError;
 use cctop_common::error::excerpt;
-use cctop_common::names::normalize_label;
+use cctop_common::names::{normalize_label, without_zero_fraction};
 use cctop_common::text::normalize_text;
 
 /// In plain form. Spreadsheets write true and false in the language of their user.
@@ -37,6 +37,16 @@ const LOST_TEXTS_OF_A_DAMAGED_FILE: usize = 3;
 const OTHER_TEXTS: &str =
     "pass the TEXTS that these answers were written for, and check --id-column";
 
+/// Whether a cell is blank, or says that its question has no answer.
+pub fn is_no_answer(cell: &str) -> bool {
+    normalize_label(cell).is_empty() || is_among(cell, UNANSWERED)
+}
+
+fn is_among(cell: &str, words: &str) -> bool {
+    let word = normalize_label(cell).replace([' ', '_'], "-");
+    words.split(' ').any(|known| known == word)
+}
+
 pub(super) enum Texts<'a> {
     /// Texts that only the file holds join it.
     Growing(&'a mut Corpus),
@@ -44,14 +54,14 @@ pub(super) enum Texts<'a> {
 }
 
 pub(super) enum Reading {
-    Pair(Pair),
+    Row(AnswerRow),
     Idle,
     Unknown,
 }
 
 pub(super) struct Reader<'a> {
     table: Table,
-    layout: Layout,
+    places: Places,
     context: &'a Context,
     texts: Texts<'a>,
     /// Damaged texts whose ids led to the whole ones.
@@ -67,16 +77,18 @@ impl<'a> Reader<'a> {
         texts: Texts<'a>,
         context: &'a Context,
     ) -> Result<Self, InputError> {
-        let others = ["id_b", "text_b", "by", "at", "split", "action", "audit"];
+        let others = [
+            "id_b", "text_b", "by", "at", "split", "action", "audit", "drawn", "id", "text",
+        ];
         let table = Table::select(
             input,
             encoding,
-            &["same", "id_a", "text_a"],
+            &["same", "id_a", "text_a", "topic"],
             &others,
             context,
         )?;
         Ok(Self {
-            layout: Layout::of(&table)?,
+            places: Places::of(&table)?,
             table,
             context,
             texts,
@@ -120,25 +132,33 @@ impl<'a> Reader<'a> {
     }
 
     fn reading(&mut self, row: &Row) -> Result<Reading, InputError> {
-        let layout = self.layout;
+        let places = self.places;
         let cell = |column: Option<usize>| column.map_or("", |column| row.cells[column].trim());
-        let same = self.answer(cell(Some(layout.same)), row.line)?;
+        let same = self.answer(cell(places.same), row.line)?;
+        let side = |side: usize| [places.ids[side], places.texts[side]].map(cell);
+        let is_pick = places.topic.is_some() && same.is_none() && side(1) == ["", ""];
+        let first = match side(0) {
+            ["", ""] if is_pick => places.single.map(cell),
+            first => first,
+        };
         let mut ids_only = true;
-        let mut side = |side: usize| {
-            let id = cell(layout.ids.map(|ids| ids[side]));
-            let text = normalize_text(cell(layout.texts.map(|texts| texts[side])));
+        let mut find = |[id, text]: [&str; 2]| {
+            let text = normalize_text(text);
             ids_only &= text.is_empty();
             match text.is_empty() {
                 true => self.by_id(id, row.line).map(Some),
                 false => Ok(self.by_text(text, id, row.line).map(Referent::Text)),
             }
         };
-        let (a, b) = match side(0)?.zip(side(1)?) {
-            Some((Referent::Text(a), Referent::Text(b))) if a != b => (a, b),
+        let a = find(first)?;
+        let (a, b) = match a.zip(if is_pick { a } else { find(side(1))? }) {
+            Some((Referent::Text(a), Referent::Text(b))) if is_pick || a != b => (a, b),
             Some(_) => return Ok(Reading::Idle),
             None => return Ok(Reading::Unknown),
         };
-        let split = normalize_label(cell(layout.split));
+        let topic = Some(cell(places.topic)).filter(|topic| is_pick && !is_no_answer(topic));
+        let topic = topic.map(|topic| Reply::Topic(without_zero_fraction(topic).into()));
+        let split = normalize_label(cell(places.split));
         let test = HELD_OUT.contains(&split.as_str());
         if !test && !["", "train", "training"].contains(&split.as_str()) {
             self.context.warn_once(format!(
@@ -146,25 +166,24 @@ impl<'a> Reader<'a> {
                 self.table.name
             ));
         }
-        Ok(Reading::Pair(Pair {
-            by: cell(layout.by).into(),
-            at: cell(layout.at).into(),
+        Ok(Reading::Row(AnswerRow {
+            by: cell(places.by).into(),
+            at: cell(places.at).into(),
             test,
-            action: Action::named(cell(layout.action)),
-            draw: Draw::read(cell(layout.audit)).map(Box::new),
+            action: Action::named(cell(places.action)),
+            draw: Draw::read(cell(places.audit)).map(Box::new),
             ids_only,
-            ..Pair::new(a, b, same)
+            is_chosen: normalize_label(cell(places.drawn)) == "chosen",
+            reply: topic.or(same.map(Reply::Same)),
+            ..AnswerRow::pair(a, b, None)
         }))
     }
 
     fn answer(&self, cell: &str, line: u64) -> Result<Option<bool>, InputError> {
-        let word = normalize_label(cell).replace([' ', '_'], "-");
-        let is_in = |words: &str| words.split(' ').any(|known| known == word);
-        match word.as_str() {
-            "" => Ok(None),
-            _ if is_in(YES) => Ok(Some(true)),
-            _ if is_in(NO) => Ok(Some(false)),
-            _ if is_in(UNANSWERED) => Ok(None),
+        match cell {
+            _ if is_no_answer(cell) => Ok(None),
+            _ if is_among(cell, YES) => Ok(Some(true)),
+            _ if is_among(cell, NO) => Ok(Some(false)),
             _ => Err(self.table.error_at(
                 line,
                 format!("`same` is `{}`", excerpt(cell, 40)),
@@ -179,7 +198,7 @@ impl<'a> Reader<'a> {
             Err(self.table.error_at(line, message, hint))
         };
         match self.corpus().by_id(id) {
-            _ if id.is_empty() && self.layout.texts.is_some() => Ok(Referent::EmptyText),
+            _ if id.is_empty() && self.places.has_texts => Ok(Referent::EmptyText),
             Some(Referent::SeveralTexts) => fault(
                 "belongs to several different texts",
                 "give each text its own id, or add `text_a` and `text_b`",
@@ -216,12 +235,17 @@ impl<'a> Reader<'a> {
     }
 }
 
-/// The columns of one PAIRS file.
+/// Where the columns are in one PAIRS file.
 #[derive(Clone, Copy)]
-struct Layout {
-    ids: Option<[usize; 2]>,
-    texts: Option<[usize; 2]>,
-    same: usize,
+struct Places {
+    ids: [Option<usize>; 2],
+    texts: [Option<usize>; 2],
+    /// `id` and `text`, which may stand for a pick's `id_a` and `text_a`.
+    single: [Option<usize>; 2],
+    has_texts: bool,
+    same: Option<usize>,
+    topic: Option<usize>,
+    drawn: Option<usize>,
     by: Option<usize>,
     at: Option<usize>,
     split: Option<usize>,
@@ -229,19 +253,37 @@ struct Layout {
     audit: Option<usize>,
 }
 
-impl Layout {
+impl Places {
     fn of(table: &Table) -> Result<Self, InputError> {
-        const HINT: &str = "PAIRS has `id_a` and `id_b`, or `text_a` and `text_b`, and `same`";
-        let both = |a, b| Ok(table.find(a)?.zip(table.find(b)?).map(<[usize; 2]>::from));
-        let (ids, texts) = (both("id_a", "id_b")?, both("text_a", "text_b")?);
-        if ids.is_none() && texts.is_none() {
+        const HINT: &str = "pairs have `id_a` and `id_b`, or `text_a` and `text_b`, and `same`; picks have `id` or `text`, and `topic`";
+        let both = |a, b| Ok([table.find(a)?, table.find(b)?]);
+        let (ids, texts, topic) = (
+            both("id_a", "id_b")?,
+            both("text_a", "text_b")?,
+            table.find("topic")?,
+        );
+        let single = if topic.is_some() {
+            both("id", "text")?
+        } else {
+            [None; 2]
+        };
+        let has_pairs = [ids, texts].iter().any(|sides| !sides.contains(&None));
+        let has_picks = topic.is_some() && [ids[0], texts[0], single[0], single[1]] != [None; 4];
+        if !has_pairs && !has_picks {
             return Err(table.lacks("pair of id or text columns", HINT));
         }
-        let same = table.require("same", HINT)?;
+        let same = match has_picks {
+            true => table.find("same")?,
+            false => Some(table.require("same", HINT)?),
+        };
         Ok(Self {
             ids,
             texts,
+            single,
+            has_texts: texts[0].or(single[1]).is_some(),
             same,
+            topic,
+            drawn: table.find("drawn")?,
             by: table.find("by")?,
             at: table.find("at")?,
             split: table.find("split")?,

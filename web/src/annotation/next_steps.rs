@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use cctop::active::AskOptions;
-use cctop_common::model::{DEFAULT_ENCODER, DEFAULT_MAX_TOKENS};
+use cctop_common::model::DEFAULT_MAX_TOKENS;
 use serde::Serialize;
 
 #[derive(Clone, Serialize)]
@@ -28,11 +28,10 @@ pub fn after_asking(options: &AskOptions, tokens: usize) -> Vec<Step> {
     };
     learn.extend(inputs(options, answer_files(options)));
     if options.model.is_none() {
-        let encoder = &options.encoder.name;
-        learn.extend(flag(
-            "--encoder",
-            Some(encoder).filter(|&name| name != DEFAULT_ENCODER),
-        ));
+        learn.extend(flag("--encoder", &options.encoder.name));
+        learn.extend(flag("--strip", &options.cleaning.strip));
+        learn.extend(flag("--ignore-words", &options.cleaning.ignore_words));
+        learn.extend(options.cleaning.raw.then(|| "--raw-texts".into()));
         learn.extend(flag(
             "--max-tokens",
             (tokens != DEFAULT_MAX_TOKENS).then_some(tokens),

@@ -24,7 +24,7 @@ use super::options::PageOptions;
 /// A fixed port lets an open page find the program again after a restart.
 const USUAL_PORT: u16 = 8377;
 const MAX_REQUEST_BYTES: usize = 4096;
-const FILES: [(&str, &str, &str); 6] = [
+const FILES: [(&str, &str, &str); 7] = [
     (
         "/",
         "text/html; charset=utf-8",
@@ -47,6 +47,11 @@ const FILES: [(&str, &str, &str); 6] = [
         "/overview.js",
         "text/javascript",
         include_str!("static/overview.js"),
+    ),
+    (
+        "/picks.js",
+        "text/javascript",
+        include_str!("static/picks.js"),
     ),
     (
         "/text.js",

@@ -1,14 +1,18 @@
 //! Texts as token ids, back to back.
 
 use anyhow::{Result, anyhow, ensure};
+use cctop_common::cleaning::Cleaner;
 use cctop_common::model::EncoderSpec;
-use tokenizers::TruncationParams;
+use cctop_common::word_counts::WordCounts;
+use rayon::prelude::*;
+use tokenizers::{Encoding, PostProcessor, Token};
 
 /// No token is longer, so the rest of a huge text need not be read.
 const MAX_BYTES_IN_A_TOKEN: usize = 400;
 
 pub struct Tokenizer {
     inner: tokenizers::Tokenizer,
+    cleaner: Option<Cleaner>,
     prompt: String,
     lower_case: bool,
     max_tokens: usize,
@@ -20,6 +24,16 @@ pub struct Tokens {
     ends: Vec<usize>,
     /// How many texts were longer than the limit.
     pub cut: usize,
+    /// The words of each whole text, if the encoder counts them.
+    pub words: WordCounts,
+}
+
+struct Tokenized {
+    /// What the encoder reads, with its special tokens.
+    ids: Vec<u32>,
+    is_cut: bool,
+    /// The tokens that words are counted in.
+    whole: Option<Vec<u32>>,
 }
 
 impl Tokenizer {
@@ -32,16 +46,13 @@ impl Tokenizer {
             "its tokenizer has more words than its weights"
         );
         // Some files ask for padding and a length of their own.
-        let truncation = TruncationParams {
-            max_length: encoder.max_tokens,
-            ..Default::default()
-        };
         inner
             .with_padding(None)
-            .with_truncation(Some(truncation))
+            .with_truncation(None)
             .map_err(|error| anyhow!(error))?;
         Ok(Self {
             inner,
+            cleaner: encoder.cleaning.as_ref().map(Cleaner::new).transpose()?,
             prompt: encoder.prompt.clone(),
             lower_case: encoder.lower_case,
             max_tokens: encoder.max_tokens,
@@ -49,28 +60,52 @@ impl Tokenizer {
     }
 
     pub fn append(&self, texts: &[String], tokens: &mut Tokens) -> Result<()> {
-        let prepared = texts.iter().map(|text| {
-            let text = self.prompt.clone()
-                + &text[..text.floor_char_boundary(self.max_tokens * MAX_BYTES_IN_A_TOKEN)];
-            if self.lower_case {
-                text.to_lowercase()
-            } else {
-                text
-            }
-        });
-        for encoding in self
-            .inner
-            .encode_batch_fast(prepared.collect(), true)
-            .map_err(|error| anyhow!(error))?
-        {
-            ensure!(
-                !encoding.is_empty(),
-                "the tokenizer made no token of a text"
-            );
-            tokens.push(encoding.get_ids());
-            tokens.cut += usize::from(!encoding.get_overflowing().is_empty());
+        let encoded: Vec<_> = texts.par_iter().map(|text| self.tokenize(text)).collect();
+        for text in encoded {
+            let Tokenized { ids, is_cut, whole } = text.map_err(|error| anyhow!(error))?;
+            ensure!(!ids.is_empty(), "the tokenizer made no token of a text");
+            tokens.push(&ids);
+            tokens.cut += usize::from(is_cut);
+            whole.inspect(|whole| tokens.words.push(whole));
         }
         Ok(())
+    }
+
+    fn tokenize(&self, text: &str) -> tokenizers::Result<Tokenized> {
+        let cleaned = self.cleaner.as_ref().map(|cleaner| cleaner.clean(text));
+        let own = self.ids(cleaned.as_ref().map_or(text, |cleaned| &cleaned.kept))?;
+        let special = self
+            .inner
+            .get_post_processor()
+            .map_or(0, |it| it.added_tokens(false));
+        let room = self.max_tokens.saturating_sub(special);
+        let start = own
+            .iter()
+            .take(room)
+            .map(|&id| Token::new(id, String::new(), (0, 0)));
+        let framed =
+            self.inner
+                .post_process(Encoding::from_tokens(start.collect(), 0), None, true)?;
+        Ok(Tokenized {
+            ids: framed.get_ids().into(),
+            is_cut: own.len() > room,
+            whole: match cleaned {
+                Some(cleaned) if cleaned.whole == cleaned.kept => Some(own),
+                Some(cleaned) => Some(self.ids(&cleaned.whole)?),
+                None => None,
+            },
+        })
+    }
+
+    fn ids(&self, text: &str) -> tokenizers::Result<Vec<u32>> {
+        let text = self.prompt.clone()
+            + &text[..text.floor_char_boundary(self.max_tokens * MAX_BYTES_IN_A_TOKEN)];
+        let text = if self.lower_case {
+            text.to_lowercase()
+        } else {
+            text
+        };
+        Ok(self.inner.encode_fast(text, false)?.get_ids().into())
     }
 
     pub fn tokens(&self, texts: &[String]) -> Result<Tokens> {

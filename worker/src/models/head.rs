@@ -1,20 +1,24 @@
 //! From vectors to logits, and from logits to topics.
 
 use anyhow::{Result, ensure};
+use cctop_clustering::classify::word_head::WordHead;
 use cctop_common::model::{self, HeadKind, Prediction};
-use ndarray::ArrayView1;
+use cctop_common::word_counts::WordCounts;
+use ndarray::{Array2, ArrayView1};
 use rand::prelude::*;
 use rand::rngs::ChaCha8Rng;
 use tch::{Device, Tensor};
 
-use crate::tensors::{NamedTensors, l2_normalize, to_array};
+use super::embedder::Dense;
+use super::word_tensors;
+use crate::tensors::{NamedTensors, from_array, l2_normalize, to_array, to_vec};
 
 /// A logit for one unit of cosine, unless a linear map has chosen its own.
 pub const COSINE_SCALE: f32 = 16.0;
 
 const TEMPERATURES: (f32, f32) = (0.25, 8.0);
 /// Bounds the logits that are held at once.
-const CHUNK_TEXTS: i64 = 4096;
+const CHUNK_TEXTS: usize = 4096;
 
 const PROTOTYPES: [&str; 1] = ["prototypes"];
 const PERCEPTRON: [&str; 4] = [
@@ -24,12 +28,41 @@ const PERCEPTRON: [&str; 4] = [
     "output.bias",
 ];
 const SCALE: &str = "scale";
+const CENTRES: &str = "centres";
+
+/// What a head is given of some texts.
+pub struct HeadInput {
+    /// The encoder's vectors.
+    pub unmapped: Tensor,
+    /// The same after the linear map, if there is one.
+    pub vectors: Tensor,
+    pub words: WordCounts,
+}
+
+impl HeadInput {
+    pub fn new(unmapped: Tensor, dense: Option<&Dense>, words: WordCounts) -> Self {
+        let vectors =
+            dense.map_or_else(|| unmapped.shallow_clone(), |dense| dense.apply(&unmapped));
+        Self {
+            unmapped,
+            vectors,
+            words,
+        }
+    }
+
+    fn texts(&self) -> usize {
+        self.vectors.size()[0] as usize
+    }
+}
 
 pub struct Head {
     /// What training changes, in the order of the names above.
     pub tensors: Vec<Tensor>,
     /// Only prototypes have one.
-    scale: Option<f32>,
+    pub scale: Option<f32>,
+    pub words: Option<WordHead>,
+    /// Where the training texts lie among the unmapped vectors.
+    pub centres: Option<Tensor>,
 }
 
 impl Head {
@@ -37,6 +70,8 @@ impl Head {
         Self {
             tensors: vec![rows],
             scale: Some(scale),
+            words: None,
+            centres: None,
         }
     }
 
@@ -59,6 +94,8 @@ impl Head {
         Self {
             tensors: tensors.into(),
             scale: None,
+            words: None,
+            centres: None,
         }
     }
 
@@ -67,10 +104,12 @@ impl Head {
         match kind {
             HeadKind::Prototypes => {
                 let scale = named.take(SCALE, &[Some(1)])?.double_value(&[0]) as f32;
-                Ok(Self::prototypes(
-                    named.take(PROTOTYPES[0], &[None, width])?,
-                    scale,
-                ))
+                let mut head = Self::prototypes(named.take(PROTOTYPES[0], &[None, width])?, scale);
+                head.words = word_tensors::take(&mut named, head.rows())?;
+                if named.0.contains_key(CENTRES) {
+                    head.centres = Some(named.take(CENTRES, &[None, width])?);
+                }
+                Ok(head)
             }
             HeadKind::Perceptron => {
                 let shapes: [&[_]; 4] = [&[width, width], &[width], &[None, width], &[None]];
@@ -81,6 +120,8 @@ impl Head {
                 Ok(Self {
                     tensors: tensors.collect::<Result<_>>()?,
                     scale: None,
+                    words: None,
+                    centres: None,
                 })
             }
         }
@@ -96,13 +137,18 @@ impl Head {
             .iter()
             .copied()
             .zip(self.tensors.iter().map(Tensor::detach));
-        NamedTensors::from_iter(
-            tensors.chain(
-                self.scale
-                    .map(|scale| (SCALE, Tensor::from_slice(&[scale]))),
-            ),
-        )
-        .write()
+        let mut named =
+            NamedTensors::from_iter(tensors.chain(self.words.iter().flat_map(word_tensors::of)));
+        named.0.extend(
+            self.scale
+                .map(|scale| (SCALE.into(), Tensor::from_slice(&[scale]))),
+        );
+        named.0.extend(
+            self.centres
+                .as_ref()
+                .map(|centres| (CENTRES.into(), centres.detach())),
+        );
+        named.write()
     }
 
     pub fn rows(&self) -> usize {
@@ -112,10 +158,11 @@ impl Head {
     pub fn move_to(&mut self, device: Device) {
         self.tensors
             .iter_mut()
+            .chain(&mut self.centres)
             .for_each(|tensor| *tensor = tensor.to_device(device));
     }
 
-    /// [texts, width] to [texts, rows].
+    /// [texts, width] to [texts, rows], from the vectors alone.
     pub fn logits(&self, vectors: &Tensor, dropout: f64) -> Tensor {
         match (self.scale, &self.tensors[..]) {
             (Some(scale), [prototypes]) => {
@@ -130,25 +177,29 @@ impl Head {
         }
     }
 
-    pub fn predict(&self, vectors: &Tensor, topics: &model::HeadConfig) -> Result<Vec<Prediction>> {
+    pub fn predict(
+        &self,
+        input: &HeadInput,
+        topics: &model::HeadConfig,
+    ) -> Result<Vec<Prediction>> {
         let rows = &topics.topic_of_row;
         ensure!(
             self.rows() == rows.len() && rows.iter().any(|id| !topics.retired.contains(id)),
             "the model's head does not match its topics"
         );
-        Ok(self.each(vectors, |logits| prediction(logits, topics)))
+        Ok(self.each(input, |logits| prediction(logits, topics)))
     }
 
-    /// Each vector's best row, with its logit.
-    pub fn best_rows(&self, vectors: &Tensor) -> Vec<(usize, f32)> {
-        self.each(vectors, |logits| {
+    /// Each text's best row, with its logit.
+    pub fn best_rows(&self, input: &HeadInput) -> Vec<(usize, f32)> {
+        self.each(input, |logits| {
             best_row(logits.iter().copied().enumerate()).expect("a head has rows")
         })
     }
 
-    /// The temperature at which the vectors' best rows have a mean softmax of `mean_confidence`.
-    pub fn temperature(&self, vectors: &Tensor, mean_confidence: f32) -> f32 {
-        let logits = self.logits(&vectors.slice(0, 0, CHUNK_TEXTS, 1), 0.0);
+    /// The temperature at which the texts' best rows have a mean softmax of `mean_confidence`.
+    pub fn temperature(&self, input: &HeadInput, mean_confidence: f32) -> f32 {
+        let logits = self.all_logits(input, CHUNK_TEXTS);
         let (mut low, mut high) = TEMPERATURES;
         for _ in 0..12 {
             let middle = (low * high).sqrt();
@@ -163,17 +214,45 @@ impl Head {
         low
     }
 
-    fn each<T>(&self, vectors: &Tensor, read: impl Fn(ArrayView1<f32>) -> T) -> Vec<T> {
+    /// The logits of up to `limit` texts, with their words and centres.
+    pub fn all_logits(&self, input: &HeadInput, limit: usize) -> Tensor {
+        from_array(self.full_logits(input, 0, input.texts().min(limit)).view())
+    }
+
+    /// Words choose among the rows, but leave the best logit as it is: that tells how well a text fits, and the
+    /// words of a training text fit better than any new text's.
+    fn full_logits(&self, input: &HeadInput, first: usize, count: usize) -> Array2<f32> {
+        let part = |vectors: &Tensor| vectors.narrow(0, first as i64, count as i64);
+        let mut logits = to_array(&self.logits(&part(&input.vectors), 0.0));
+        let best = |row: ArrayView1<f32>| row.fold(f32::MIN, |best, &logit| best.max(logit));
+        if let Some(words) = &self.words {
+            for (mut row, text) in logits.outer_iter_mut().zip(first..) {
+                let fit = best(row.view());
+                row += &words.logits(input.words.of(text));
+                row += fit - best(row.view());
+            }
+        }
+        if let Some(centres) = &self.centres {
+            let nearest = l2_normalize(&part(&input.unmapped))
+                .mm(&centres.tr())
+                .amax(1, false);
+            (logits.outer_iter_mut().zip(to_vec(&nearest))).for_each(|(mut row, more)| row += more);
+        }
+        logits
+    }
+
+    fn each<T>(&self, input: &HeadInput, read: impl Fn(ArrayView1<f32>) -> T) -> Vec<T> {
         let mut results = Vec::new();
-        for part in vectors.split(CHUNK_TEXTS, 0) {
-            results.extend(to_array(&self.logits(&part, 0.0)).outer_iter().map(&read));
+        for first in (0..input.texts()).step_by(CHUNK_TEXTS) {
+            let logits = self.full_logits(input, first, CHUNK_TEXTS.min(input.texts() - first));
+            results.extend(logits.outer_iter().map(&read));
         }
         results
     }
 }
 
 /// The first of the largest, with its logit.
-pub fn best_row(logits: impl IntoIterator<Item = (usize, f32)>) -> Option<(usize, f32)> {
+fn best_row(logits: impl IntoIterator<Item = (usize, f32)>) -> Option<(usize, f32)> {
     logits
         .into_iter()
         .reduce(|best, next| if next.1 > best.1 { next } else { best })

@@ -7,6 +7,7 @@ pub mod embedder;
 mod encoder;
 pub mod head;
 pub mod weights;
+mod word_tensors;
 
 use cctop_common::model::{EncoderSpec, Family};
 use tch::Tensor;

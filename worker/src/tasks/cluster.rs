@@ -6,16 +6,18 @@ use cctop_clustering::constraints::cross_checks::check_each_other;
 use cctop_clustering::constraints::relatedness::{are_inverted, are_unrelated};
 use cctop_clustering::evolve::plan::plan_update;
 use cctop_clustering::evolve::update::Update;
+use cctop_clustering::features::Features;
 use cctop_clustering::infer::topics::{self, InferenceOptions};
 use cctop_clustering::kmeans::kmeans;
 use cctop_clustering::linalg::normalize_rows;
 use cctop_clustering::params::kmeans::RESTARTS;
+use cctop_clustering::words::WordVectors;
 use cctop_common::InputError;
 use cctop_common::job::output::{ClusterOutput, Clusters};
 use cctop_common::job::supervision::{PseudoLabels, Supervision};
 use cctop_common::job::task::{ClusterMethod, ClusterTask};
 use cctop_common::job::update::ParentPrediction;
-use ndarray::ArrayView2;
+use ndarray::{Array2, ArrayView2};
 
 use super::context::TaskContext;
 use crate::models::embedder::Dense;
@@ -33,28 +35,29 @@ pub fn run(context: &TaskContext, task: &ClusterTask) -> Result<ClusterOutput> {
             label_of_topic: vec![None; count],
             ..PseudoLabels::default()
         };
-        return store_clusters(
-            context,
-            &pseudo_labels,
-            clusters.centres.view(),
-            COSINE_SCALE,
-        )
-        .map(ClusterOutput::Found);
+        return store_clusters(context, &pseudo_labels, centroid_head(&clusters.centres))
+            .map(ClusterOutput::Found);
     }
 
     let supervision: Supervision = context.get_json(task.supervision)?;
     let has_noise_estimate = check_answers(vectors, &supervision)?;
     check_row_numbers(&supervision, vectors)?;
+    let counts = context.words(&task.words)?;
+    let features = Features {
+        vectors,
+        words: &WordVectors::new(&counts),
+    };
+    drop(counts);
     let (clustering, alignment, noise_rate) = match task.lineage {
         Some(parent) => {
             let predictions: Vec<ParentPrediction> = context.get_json(parent.parent_predictions)?;
             let update = Update::new(context.get_json(parent.topics)?, &predictions, &supervision)?;
-            let plan = plan_update(&update, vectors, seed)?;
+            let plan = plan_update(&update, features, seed)?;
             (plan.clustering, Some(plan.alignment), plan.noise_rate)
         }
         None => {
-            let clustering = initial_topics(vectors, &supervision, task)?;
-            let noise_rate = clustering.noise_rate;
+            let clustering = initial_topics(features, &supervision, task)?;
+            let noise_rate = clustering.estimates.noise_rate;
             (Some(clustering), None, noise_rate)
         }
     };
@@ -67,17 +70,22 @@ pub fn run(context: &TaskContext, task: &ClusterTask) -> Result<ClusterOutput> {
         let pseudo_labels = context.put_json(&pseudo_labels)?;
         return Ok(ClusterOutput::ParentKept { pseudo_labels });
     };
-    let linear = clustering.fit_head(vectors, seed);
+    let linear = clustering.fit_head(features, seed);
     // An update sets whole clusters aside, and they must not pull a centroid their way.
     let centroids = clustering.centres(vectors, task.lineage.is_some());
     pseudo_labels.topic_of_text = clustering.of_text;
     pseudo_labels.weights = clustering.weight;
     pseudo_labels.label_of_topic = clustering.label_of_topic;
+    pseudo_labels.synonyms = clustering.synonyms;
+    pseudo_labels.reliability = clustering.estimates.reliability;
+    pseudo_labels.mean_confidence = clustering.estimates.accuracy;
     if task.method == ClusterMethod::ForTuning {
-        pseudo_labels.mean_confidence = Some(linear.mean_confidence(vectors));
-        return store_clusters(context, &pseudo_labels, centroids.view(), COSINE_SCALE)
+        (pseudo_labels.mean_confidence).get_or_insert_with(|| linear.mean_confidence(features));
+        return store_clusters(context, &pseudo_labels, centroid_head(&centroids))
             .map(ClusterOutput::Found);
     }
+    let mut head = Head::prototypes(from_array(linear.prototypes.view()), linear.scale);
+    head.words = linear.words;
     let dense = Dense {
         weight: from_array(linear.weight.view()),
         bias: from_array(linear.bias.view()),
@@ -85,24 +93,22 @@ pub fn run(context: &TaskContext, task: &ClusterTask) -> Result<ClusterOutput> {
     Ok(ClusterOutput::Found(Clusters {
         losses: Some(context.put_json(&linear.losses)?),
         dense: Some(context.put(dense.write()?)?),
-        ..store_clusters(
-            context,
-            &pseudo_labels,
-            linear.prototypes.view(),
-            linear.scale,
-        )?
+        ..store_clusters(context, &pseudo_labels, head)?
     }))
+}
+
+fn centroid_head(centroids: &Array2<f32>) -> Head {
+    Head::prototypes(from_array(centroids.view()), COSINE_SCALE)
 }
 
 fn store_clusters(
     context: &TaskContext,
     pseudo_labels: &PseudoLabels,
-    prototypes: ArrayView2<f32>,
-    scale: f32,
+    head: Head,
 ) -> Result<Clusters> {
     Ok(Clusters {
         pseudo_labels: context.put_json(pseudo_labels)?,
-        head: context.put(Head::prototypes(from_array(prototypes), scale).write()?)?,
+        head: context.put(head.write()?)?,
         topics: pseudo_labels.label_of_topic.len() as u64,
         dense: None,
         losses: None,
@@ -152,19 +158,20 @@ fn check_answers(vectors: ArrayView2<f32>, supervision: &Supervision) -> Result<
 }
 
 fn initial_topics(
-    vectors: ArrayView2<f32>,
+    features: Features,
     supervision: &Supervision,
     task: &ClusterTask,
 ) -> Result<topics::Clustering, InputError> {
     let constraints = Constraints {
         answers: &answers_of(supervision),
         labels: &supervision.labels,
+        picks: &supervision.picks,
     };
     let options = InferenceOptions {
         num_topics: task.num_topics,
         seed: task.seed,
     };
-    topics::infer_topics(vectors, &constraints, &options).map_err(|error| {
+    topics::infer_topics(features, &constraints, &options).map_err(|error| {
         let hint = "add texts or answers, or change --num-topics";
         InputError::new(error.to_string(), hint)
     })

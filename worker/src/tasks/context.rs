@@ -7,19 +7,19 @@ use cctop_common::job::Shard;
 use cctop_common::model::{EncoderSpec, HeadKind};
 use cctop_common::options::Precision;
 use cctop_common::store::Store;
+use cctop_common::word_counts::WordCounts;
 use cctop_common::{Digest, arrays};
 use cctop_proto::Progress;
 use ndarray::Array2;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
-use tch::Tensor;
 use tokio::runtime::Handle;
 
 use crate::batch::{Tokenizer, Tokens};
 use crate::device::Hardware;
 use crate::inference::{self, damaged};
 use crate::models::embedder::Embedder;
-use crate::models::head::Head;
+use crate::models::head::{Head, HeadInput};
 use crate::models::weights::Weights;
 use crate::tensors::from_array;
 
@@ -86,10 +86,24 @@ impl TaskContext {
         Ok(Head::read(&self.get(blob)?, kind, encoder.architecture.width).map_err(damaged)?)
     }
 
-    /// Reads stored vectors, and applies the encoder's linear layer if it has one.
-    pub fn head_inputs(&self, encoder: &EncoderSpec, vectors: &[Digest]) -> Result<Tensor> {
+    /// Reads blobs of word counts, and joins their texts.
+    pub fn words(&self, blobs: &[Digest]) -> Result<WordCounts> {
+        let mut counts = WordCounts::default();
+        for &blob in blobs {
+            counts.append_bytes(&self.get(blob)?)?;
+        }
+        Ok(counts)
+    }
+
+    /// Reads stored vectors and words, and applies the encoder's linear layer if it has one.
+    pub fn head_input(
+        &self,
+        encoder: &EncoderSpec,
+        vectors: &[Digest],
+        words: &[Digest],
+    ) -> Result<HeadInput> {
         let vectors = from_array(self.vectors(vectors, encoder.architecture.width)?.view());
         let dense = inference::read_dense(encoder, &|blob| self.get(blob))?;
-        Ok(dense.map(|dense| dense.apply(&vectors)).unwrap_or(vectors))
+        Ok(HeadInput::new(vectors, dense.as_ref(), self.words(words)?))
     }
 }

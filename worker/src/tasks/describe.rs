@@ -8,18 +8,20 @@ use cctop_clustering::evolve::next_model::next_model;
 use cctop_clustering::evolve::training_run::{TrainedHead, TrainingRun};
 use cctop_clustering::evolve::update::Update;
 use cctop_common::Digest;
+use cctop_common::cleaning::Cleaner;
 use cctop_common::job::output::Output;
-use cctop_common::job::supervision::Supervision;
+use cctop_common::job::supervision::{PseudoLabels, Supervision};
 use cctop_common::job::task::DescribeTask;
 use cctop_common::job::update::ParentPrediction;
 use cctop_common::model::{self, Curve, HEAD_FILE, Model, Origin, SAMPLE_FILE, TOPICS_FILE};
+use cctop_common::options::{Learning, Recipe};
 use cctop_tables::records::record;
 use cctop_tables::table::{Cell, Column};
 use ndarray::{Array2, ArrayView2};
-use tch::Tensor;
+use rayon::prelude::*;
 
 use super::context::TaskContext;
-use crate::models::head::Head;
+use crate::models::head::{Head, HeadInput};
 use crate::tensors::{from_array, l2_normalize, to_array};
 
 pub fn run(context: &TaskContext, task: &DescribeTask) -> Result<Output> {
@@ -61,11 +63,26 @@ fn make_model(
     texts: &[String],
 ) -> Result<(Model, Exemplars, Head)> {
     let DescribeTask { job, encoder, .. } = task;
-    let vectors = context.head_inputs(encoder, &task.vectors)?;
+    let input = context.head_input(encoder, &task.vectors, &task.words)?;
     let supervision: Supervision = context.get_json(job.supervision)?;
     ensure!(!texts.is_empty(), "there are no texts to describe");
     let pseudo_labels = task.pseudo_labels.map(|blob| context.get_json(blob));
-    let unit_vectors = to_array(&l2_normalize(&vectors));
+    let mut pseudo_labels: Option<PseudoLabels> = pseudo_labels.transpose()?;
+    if let Some((labels, frozen)) = pseudo_labels.as_mut().zip(task.frozen_pseudo_labels) {
+        let frozen: PseudoLabels = context.get_json(frozen)?;
+        let gain = task.trial.map_or(0.0, |trial| trial.tuned - trial.frozen) as f32;
+        let accuracy = labels.mean_confidence.zip(frozen.mean_confidence);
+        labels.mean_confidence = accuracy.map(|(tuned, frozen)| tuned.min(frozen + gain));
+        labels.reliability = frozen.reliability;
+    }
+    let unit_vectors = to_array(&l2_normalize(&input.vectors));
+    let has_support = encoder.cleaning.is_some() && job.learning.recipe == Recipe::Default;
+    let unmapped = has_support.then(|| to_array(&l2_normalize(&input.unmapped)));
+    let cleaner = Cleaner::new(&encoder.cleaning.clone().unwrap_or_default())?;
+    let cleaned: Vec<String> = texts
+        .par_iter()
+        .map(|text| cleaner.clean(text).kept.into())
+        .collect();
     let run = TrainingRun {
         id: task.id,
         columns: job.columns.clone(),
@@ -73,22 +90,32 @@ fn make_model(
         texts,
         vectors: unit_vectors.view(),
         supervision: &supervision,
-        pseudo_labels: pseudo_labels.transpose()?,
+        pseudo_labels,
+        cleaned: &cleaned,
+        unmapped: unmapped.as_ref().map(|vectors| vectors.view()),
         namer: &PhraseNamer,
     };
     let Some(lineage) = task.lineage else {
         let kind = task.head_kind.context("there is no head to keep")?;
         let head = context.head(task.head, kind, encoder)?;
-        let applied = AppliedHead { head, vectors };
-        let (model, exemplars) = initial_model(run, &applied, kind)?;
+        let mut applied = AppliedHead { head, input };
+        let (model, exemplars) = initial_model(run, &mut applied, kind)?;
         return Ok((model, exemplars, applied.head));
     };
     let parent: Model = context.get_json(lineage.topics)?;
     let kind = task.head_kind.unwrap_or(parent.head.kind);
     let predictions: Vec<ParentPrediction> = context.get_json(lineage.parent_predictions)?;
+    let forgets =
+        (supervision.update.as_ref()).is_some_and(|update| update.forgotten != parent.forgotten);
     let update = Update::new(parent, &predictions, &supervision)?;
-    let head = context.head(task.head, kind, encoder)?;
-    let mut applied = AppliedHead { head, vectors };
+    let mut head = context.head(task.head, kind, encoder)?;
+    if forgets {
+        head.words
+            .iter_mut()
+            .for_each(|words| words.keep_words_of(&input.words));
+        head.words.take_if(|words| words.vocabulary.ids.is_empty());
+    }
+    let mut applied = AppliedHead { head, input };
     let (model, exemplars) = next_model(run, &update, &mut applied, task.head_kind)?;
     Ok((model, exemplars, applied.head))
 }
@@ -104,10 +131,10 @@ fn curves(context: &TaskContext, task: &DescribeTask) -> Result<Vec<Curve>> {
     stages.map(curve).collect()
 }
 
-/// A head, with the texts' vectors as its input.
+/// A head, with the texts as its input.
 struct AppliedHead {
     head: Head,
-    vectors: Tensor,
+    input: HeadInput,
 }
 
 impl TrainedHead for AppliedHead {
@@ -116,24 +143,47 @@ impl TrainedHead for AppliedHead {
     }
 
     fn best_rows(&self) -> Vec<(usize, f32)> {
-        self.head.best_rows(&self.vectors)
+        self.head.best_rows(&self.input)
     }
 
     fn predict(&self, record: &model::HeadConfig) -> Result<Vec<u32>> {
-        let predictions = self.head.predict(&self.vectors, record)?;
+        let predictions = self.head.predict(&self.input, record)?;
         Ok(predictions.iter().map(|one| one.topic).collect())
     }
 
     fn temperature(&self, mean_confidence: f32) -> f32 {
-        self.head.temperature(&self.vectors, mean_confidence)
+        self.head.temperature(&self.input, mean_confidence)
     }
 
     fn prototypes(&self) -> Array2<f32> {
         to_array(&l2_normalize(&self.head.tensors[0]))
     }
 
-    fn set_prototypes(&mut self, prototypes: ArrayView2<f32>) {
+    fn word_leans(&self, texts: &[usize]) -> Array2<f32> {
+        let mut leans = Array2::zeros((texts.len(), self.rows()));
+        if let Some((words, scale)) = self.head.words.as_ref().zip(self.head.scale) {
+            for (mut lean, &text) in leans.outer_iter_mut().zip(texts) {
+                lean.assign(&(words.logits(self.input.words.of(text)) / scale));
+            }
+        }
+        leans
+    }
+
+    fn set_prototypes(&mut self, prototypes: ArrayView2<f32>, overruled: &[usize]) {
         self.head.tensors[0] = from_array(prototypes);
+        if let Some(columns) = self
+            .head
+            .words
+            .as_mut()
+            .map(|words| &mut words.column_of_row)
+        {
+            columns.truncate(prototypes.nrows() - overruled.len());
+            overruled.iter().for_each(|&row| columns.push(columns[row]));
+        }
+    }
+
+    fn set_centres(&mut self, centres: ArrayView2<f32>) {
+        self.head.centres = Some(from_array(centres));
     }
 }
 
@@ -142,7 +192,13 @@ fn origin(task: &DescribeTask, supervision: &Supervision) -> Origin {
     Origin {
         cctop_version: env!("CARGO_PKG_VERSION").into(),
         encoder: job.encoder_source.clone(),
-        learning: job.learning.clone(),
+        // Updates follow this, so they do not tune where tuning did not help.
+        learning: Learning {
+            frozen: job.learning.frozen || task.trial.is_some_and(|trial| !trial.helps()),
+            ..job.learning.clone()
+        },
+        annotators: Vec::new(),
+        tuning_trial: task.trial,
         texts: supervision.texts,
         sampled_texts: supervision.repeats.len(),
         cut_texts: task.cut,

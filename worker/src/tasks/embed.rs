@@ -35,10 +35,13 @@ pub fn run(
             vectorizer: Vectorizer::load(encoder, precision, &context.hardware, blobs)?,
         },
     };
-    let (vectors, truncated) = cached.vectorizer.vectors(&context.texts(shard)?)?;
+    let (vectors, tokens) = cached.vectorizer.vectors(&context.texts(shard)?)?;
     *cache = Some(cached);
     Ok(EmbedOutput {
         vectors: context.put(arrays::to_bytes(&to_vec(&vectors)))?,
-        truncated: truncated as u64,
+        words: (encoder.cleaning.as_ref())
+            .map(|_| context.put(tokens.words.to_bytes()))
+            .transpose()?,
+        truncated: tokens.cut as u64,
     })
 }

@@ -71,9 +71,11 @@ impl TaskRunner {
             Task::Bench(benchmark) => bench::run(context, benchmark, on_progress)?.into(),
             Task::Cluster(task) => cluster::run(context, task)?.into(),
             Task::Describe(task) => describe::run(context, task)?,
-            Task::PredictParent { parent, vectors } => {
-                predict_parent::run(context, parent, vectors)?.into()
-            }
+            Task::PredictParent {
+                parent,
+                vectors,
+                words,
+            } => predict_parent::run(context, parent, vectors, words)?.into(),
         })
     }
 

@@ -14,12 +14,13 @@ pub fn run(
     context: &TaskContext,
     parent: &Parent,
     vectors: &[Digest],
+    words: &[Digest],
 ) -> Result<PredictParentOutput> {
     let model: Model = context.get_json(parent.topics)?;
     let head = context.head(parent.head, model.head.kind, &parent.encoder)?;
-    let vectors = context.head_inputs(&parent.encoder, vectors)?;
-    let shown = head.predict(&vectors, &model.head).map_err(damaged)?;
-    let learnt = head.predict(&vectors, &model.unedited().0.head)?;
+    let input = context.head_input(&parent.encoder, vectors, words)?;
+    let shown = head.predict(&input, &model.head).map_err(damaged)?;
+    let learnt = head.predict(&input, &model.unedited().0.head)?;
     let parent_predictions: Vec<ParentPrediction> = (learnt.iter().zip(shown))
         .map(|(learnt, shown)| ParentPrediction {
             learnt: learnt.topic,

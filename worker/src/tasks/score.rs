@@ -1,14 +1,13 @@
 //! Scores a model on held-out pairs or on texts whose classes are known.
 
-use anyhow::{Context, Result};
-use cctop_clustering::eval::metrics::{ConfusionMatrix, pair_agreement};
+use anyhow::Result;
+use cctop_clustering::eval::metrics::{ConfusionMatrix, answer_agreement, pair_agreement};
 use cctop_common::job::output::{ClassScoreOutput, Output, PairScoreOutput};
 use cctop_common::job::phases::{MetricTable, Targets};
 use cctop_common::job::task::{ScoreTask, TopicMapping};
 use cctop_common::model::Model;
 
 use super::context::TaskContext;
-use crate::models::head::best_row;
 use crate::tensors::{indices, to_array};
 
 /// The paper counts a topic as found if it holds this share of the texts.
@@ -27,9 +26,17 @@ pub fn run(context: &TaskContext, task: &ScoreTask) -> Result<Output> {
         Some(model) => model.topic_of_row.iter().map(|&id| id as usize).collect(),
         None => (0..head.rows()).collect(),
     };
-    let logits = head.logits(&context.head_inputs(&task.encoder, &task.vectors)?, 0.0);
+    let input = context.head_input(&task.encoder, &task.vectors, &task.words)?;
+    let topics = || {
+        Vec::from_iter(
+            head.best_rows(&input)
+                .into_iter()
+                .map(|(row, _)| topic_of_row[row]),
+        )
+    };
     match context.get_json(task.key)? {
         Targets::Pairs(pairs) => {
+            let logits = head.all_logits(&input, usize::MAX);
             let topics = indices(topic_of_row, logits.device()).one_hot(-1);
             let probabilities = logits
                 .softmax(1, None)
@@ -37,11 +44,12 @@ pub fn run(context: &TaskContext, task: &ScoreTask) -> Result<Output> {
             let agreement = pair_agreement(&to_array(&probabilities), &pairs);
             Ok(PairScoreOutput { agreement }.into())
         }
+        Targets::Answers { pairs, classes } => {
+            let agreement = answer_agreement(&topics(), &pairs, &classes);
+            Ok(PairScoreOutput { agreement }.into())
+        }
         Targets::Classes(rows) => {
-            let topics: Option<Vec<usize>> = (to_array(&logits).outer_iter())
-                .map(|logits| Some(topic_of_row[best_row(logits.iter().copied().enumerate())?.0]))
-                .collect();
-            let scores = class_scores(&topics.context("the head has no rows")?, &rows);
+            let scores = class_scores(&topics(), &rows);
             let scores = context.put_json(&scores)?;
             Ok(ClassScoreOutput { scores }.into())
         }

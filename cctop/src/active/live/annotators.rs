@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Result, ensure};
 use cctop_common::names::normalize_label;
-use cctop_tables::pairs::Pair;
+use cctop_tables::pairs::{AnswerRow, Reply};
 
 /// A browser lets a hidden tab call only once a minute.
 const ABSENCE: Duration = Duration::from_secs(180);
@@ -29,17 +29,17 @@ pub struct AnnotatorSession {
     /// Changes with every action, so that a request which comes twice, or late, does nothing.
     pub turn: u32,
     /// The last is on show. An undo puts its question on top.
-    pub questions: Vec<Pair>,
+    pub questions: Vec<AnswerRow>,
     pub done: Vec<Done>,
     seen: Instant,
 }
 
 /// A question that was answered or skipped, and can be undone.
 pub struct Done {
-    pub question: Pair,
-    pub row: Pair,
+    pub question: AnswerRow,
+    pub row: AnswerRow,
     /// The person's answer before this row.
-    pub earlier: Option<bool>,
+    pub earlier: Option<Reply>,
 }
 
 #[derive(Default)]
@@ -74,14 +74,14 @@ impl AnnotatorSessions {
     }
 
     /// Returns the questions that the session held.
-    pub fn leave(&mut self, id: &str) -> Vec<Pair> {
+    pub fn leave(&mut self, id: &str) -> Vec<AnswerRow> {
         self.0
             .remove(id)
             .map_or(Vec::new(), |annotator| annotator.questions)
     }
 
     /// Returns the questions that the absent held.
-    pub fn dismiss_absent(&mut self) -> Vec<Pair> {
+    pub fn dismiss_absent(&mut self) -> Vec<AnswerRow> {
         let absent = self
             .0
             .extract_if(|_, annotator| annotator.seen.elapsed() > ABSENCE);

@@ -10,13 +10,13 @@ use std::time::Duration;
 use anyhow::{Context as _, Result};
 use cctop_common::names::normalize_label;
 use cctop_common::{Context, InputError};
-use cctop_tables::pairs::{self, Action, Pair, Pairs};
+use cctop_tables::pairs::{Action, AnswerRow, AnswerRows, Layout, Reply};
 use cctop_tables::table::{Stamp, TableAppender, TableWriter};
 use cctop_tables::texts::Corpus;
 use jiff::Timestamp;
 
+use super::audit_result::AuditScorer;
 use crate::active::request::AskRequest;
-use crate::data::audit_scope::{AuditScope, describe_precision};
 
 /// A file that has not changed for this long is taken to be saved completely.
 const STEADY: Duration = Duration::from_millis(100);
@@ -28,7 +28,7 @@ pub struct AnswerLog {
     pub corpus: Arc<Corpus>,
     pub path: PathBuf,
     /// Every row of every PAIRS file.
-    pub rows: Vec<Pair>,
+    pub rows: Vec<AnswerRow>,
     /// Goes up when `rows` changes other than by growing.
     pub revision: u64,
     /// The answers that count towards the work at hand.
@@ -38,15 +38,15 @@ pub struct AnswerLog {
     pub context: Context,
     file: Option<TableAppender>,
     /// The rows of the files after the first.
-    others: Vec<Pair>,
+    others: Vec<AnswerRow>,
     /// The rows that this run wrote.
-    own: Vec<Pair>,
-    /// Each person's standing answer to each pair, and whether it counts.
-    answer_of: HashMap<(Ends, String), (bool, bool)>,
+    own: Vec<AnswerRow>,
+    /// Each person's standing answer to each question, and whether it counts.
+    answer_of: HashMap<(Ends, String), (Reply, bool)>,
     known: HashSet<Ends>,
     revisited: HashSet<Ends>,
     /// The audit that is the work at hand.
-    audited: Option<AuditScope>,
+    pub audited: Option<AuditScorer>,
 }
 
 impl AnswerLog {
@@ -54,12 +54,12 @@ impl AnswerLog {
         request: &AskRequest,
         file: TableAppender,
         corpus: Arc<Corpus>,
-        audited: Option<AuditScope>,
+        audited: Option<AuditScorer>,
     ) -> Result<Self> {
         let AskRequest {
             options, context, ..
         } = request;
-        let mut others = Pairs::default();
+        let mut others = AnswerRows::default();
         for table in &options.other_answers {
             others.read_known(table, options.texts.encoding, &corpus, context)?;
         }
@@ -83,39 +83,38 @@ impl AnswerLog {
         Ok(log)
     }
 
-    /// Whether any row is about this pair.
-    pub fn knows(&self, pair: &Pair) -> bool {
+    /// Whether any row is about this question.
+    pub fn knows(&self, pair: &AnswerRow) -> bool {
         self.known.contains(&pair.ends())
     }
 
-    pub fn was_revisited(&self, pair: &Pair) -> bool {
+    pub fn was_revisited(&self, pair: &AnswerRow) -> bool {
         self.revisited.contains(&pair.ends())
     }
 
-    /// The measure answer of the row's person to its pair.
-    pub fn answer_of(&self, row: &Pair) -> Option<bool> {
-        Some(
-            self.answer_of
-                .get(&(row.ends(), normalize_label(&row.by)))?
-                .0,
-        )
+    /// The standing answer of the row's person to its question.
+    pub fn answer_of(&self, row: &AnswerRow) -> Option<Reply> {
+        let (reply, _) = self
+            .answer_of
+            .get(&(row.ends(), normalize_label(&row.by)))?;
+        Some(reply.clone())
     }
 
     /// The audit's result so far, in words.
     pub fn result(&self) -> Option<String> {
-        let scope = self.audited.as_ref()?;
-        let pairs = Pairs {
+        let scorer = self.audited.as_ref()?;
+        let pairs = AnswerRows {
             rows: self.rows.clone(),
-            ..Pairs::default()
+            ..AnswerRows::default()
         };
-        Some(describe_precision(scope.precision(&pairs.answers())))
+        scorer.result(pairs.answers())
     }
 
     /// Returns once the row, stamped with the time, is on the disk.
-    pub fn write(&mut self, mut row: Pair) -> Result<()> {
+    pub fn write(&mut self, mut row: AnswerRow) -> Result<()> {
         row.at = format!("{:.3}", Timestamp::now());
         let file = self.file.as_mut().context("the file is not open")?;
-        pairs::with_log_cells(&row, &self.corpus.texts, |cells| file.append(cells))?;
+        Layout::Log.with_cells(&row, &self.corpus.texts, |cells| file.append(cells))?;
         file.sync()?;
         self.note(&row);
         self.settle(&row);
@@ -161,12 +160,12 @@ impl AnswerLog {
 
     /// Returns sentences on what was found.
     fn reopen(&mut self) -> Result<String> {
-        let file = TableAppender::open(&self.path, pairs::log_columns())?;
+        let file = TableAppender::open(&self.path, Layout::Log.columns())?;
         let mut pairs = self.read()?;
         let mut file = file.widen()?;
         let missing = missing_tail(&self.own, &self.rows, &pairs.rows);
         for row in missing {
-            pairs::with_log_cells(row, &self.corpus.texts, |cells| file.append(cells))?;
+            Layout::Log.with_cells(row, &self.corpus.texts, |cells| file.append(cells))?;
         }
         file.sync()?;
         pairs.rows.extend_from_slice(missing);
@@ -203,9 +202,9 @@ impl AnswerLog {
             .mode(0o600))
         .open(&path);
         let file = created.with_context(|| format!("cannot write {path:?}"))?;
-        let mut table = TableWriter::new(file.try_clone()?, &path, pairs::log_columns())?;
+        let mut table = TableWriter::new(file.try_clone()?, &path, Layout::Log.columns())?;
         for row in &self.own {
-            pairs::with_log_cells(row, &self.corpus.texts, |cells| table.write(cells))?;
+            Layout::Log.with_cells(row, &self.corpus.texts, |cells| table.write(cells))?;
         }
         table.finish()?;
         file.sync_all()?;
@@ -215,8 +214,8 @@ impl AnswerLog {
         ))
     }
 
-    fn read(&self) -> Result<Pairs> {
-        let mut pairs = Pairs::default();
+    fn read(&self) -> Result<AnswerRows> {
+        let mut pairs = AnswerRows::default();
         if self.path.metadata()?.len() > 0 {
             pairs.read_known(&(&self.path).into(), None, &self.corpus, &self.context)?;
         }
@@ -226,7 +225,7 @@ impl AnswerLog {
         Ok(pairs)
     }
 
-    fn index(&mut self, pairs: Pairs) {
+    fn index(&mut self, pairs: AnswerRows) {
         (self.answer_of, self.known, self.revisited) = Default::default();
         self.answered = 0;
         pairs.rows.iter().for_each(|row| self.note(row));
@@ -235,38 +234,38 @@ impl AnswerLog {
         self.revision += 1;
     }
 
-    fn note(&mut self, row: &Pair) {
+    fn note(&mut self, row: &AnswerRow) {
         self.known.insert(row.ends());
         if revisits(row) {
             self.revisited.insert(row.ends());
         }
     }
 
-    /// Makes the row its person's last word on its pair.
-    fn settle(&mut self, row: &Pair) {
+    /// Makes the row its person's last word on its question.
+    fn settle(&mut self, row: &AnswerRow) {
         let key = (row.ends(), normalize_label(&row.by));
         let counts = match &self.audited {
-            Some(scope) => scope.drew(row),
+            Some(scorer) => scorer.counts(row),
             None => !row.test,
         };
-        let earlier = match (row.same, row.action) {
-            (Some(same), _) => self.answer_of.insert(key, (same, counts)),
+        let earlier = match (&row.reply, row.action) {
+            (Some(reply), _) => self.answer_of.insert(key, (reply.clone(), counts)),
             (None, Some(Action::Undo)) => self.answer_of.remove(&key),
             (None, _) => return,
         };
-        self.answered += usize::from(counts && row.same.is_some());
+        self.answered += usize::from(counts && row.reply.is_some());
         self.answered -= usize::from(earlier.is_some_and(|(_, counted)| counted));
     }
 }
 
 /// Whether the row's pair was asked again, or skipped.
-pub fn revisits(row: &Pair) -> bool {
+pub fn revisits(row: &AnswerRow) -> bool {
     matches!(row.action, Some(Action::Again | Action::Skip))
 }
 
 /// The latest of our `own` rows that the `new` file lacks: a spreadsheet saved what it had loaded before
 /// they were written. Rows that are missing further up were deleted on purpose.
-fn missing_tail<'a>(own: &'a [Pair], old: &[Pair], new: &[Pair]) -> &'a [Pair] {
+fn missing_tail<'a>(own: &'a [AnswerRow], old: &[AnswerRow], new: &[AnswerRow]) -> &'a [AnswerRow] {
     let mut lacking = HashMap::<Ends, i64>::new();
     for (rows, sign) in [(old, 1), (new, -1)] {
         for row in rows {

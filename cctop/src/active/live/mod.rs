@@ -5,9 +5,11 @@
 
 mod annotators;
 mod answer_log;
+mod audit_result;
 mod overview;
 mod queue;
 mod refit;
+mod shown;
 mod state;
 
 use std::sync::mpsc::{self, RecvTimeoutError};
@@ -16,7 +18,8 @@ use std::time::Duration;
 
 use anyhow::Result;
 use cctop_common::Context;
-use cctop_tables::pairs;
+use cctop_common::options::Questions;
+use cctop_tables::pairs::Layout;
 use cctop_tables::texts::Corpus;
 
 use super::audit::Audit;
@@ -25,6 +28,7 @@ use super::session::ActiveSession;
 use crate::client::Client;
 pub use annotators::check_name;
 use answer_log::AnswerLog;
+use audit_result::AuditScorer;
 pub use overview::Overview;
 pub use state::{AnnotationState, SharedState, UserAction, View};
 
@@ -50,26 +54,33 @@ impl LiveSession {
     /// answers file exists and is locked, and before anything slow.
     pub fn open<T>(
         client: &Client,
-        options: AskOptions,
+        mut options: AskOptions,
         on_locked: impl FnOnce() -> Result<T>,
         context: &Context,
     ) -> Result<(Self, T)> {
+        options.questions.get_or_insert(Questions::Auto);
         let (request, mut corpus) = AskRequest::read(client, options, None, context)?;
-        let file = request.open_answers(pairs::log_columns())?;
+        let file = request.open_answers(Layout::Log)?;
         let locked = on_locked()?;
         let answers = request.answers_so_far(&mut corpus)?;
         let audit = Audit::prepare(&request, &mut corpus, &answers)?;
-        let (scope, goal) = audit
+        let (scorer, goal) = audit
             .as_ref()
-            .map(|audit| (audit.scope.clone(), audit.goal))
+            .map(|audit| (AuditScorer::new(audit), audit.goal))
             .unzip();
         let corpus = Arc::new(corpus);
         let work = match audit {
             Some(audit) => Work::Audit(audit.into()),
             None => Work::Active(ActiveSession::prepare(&request, corpus.clone(), answers)?.into()),
         };
-        let log = AnswerLog::open(&request, request.widen(file)?, corpus.clone(), scope)?;
-        let state = SharedState(Arc::new(Mutex::new(AnnotationState::new(log, goal))));
+        let log = AnswerLog::open(&request, request.widen(file)?, corpus.clone(), scorer)?;
+        let cleaner = match &work {
+            Work::Audit(audit) => audit.cleaner()?.into(),
+            Work::Active(session) => session.cleaner.clone(),
+        };
+        let state = SharedState(Arc::new(Mutex::new(AnnotationState::new(
+            log, goal, cleaner,
+        ))));
         Ok((
             Self {
                 state,
@@ -111,10 +122,20 @@ impl LiveSession {
         });
         match work {
             Work::Active(session) => refit::run(*session, &state),
-            Work::Audit(audit) => {
+            Work::Audit(mut audit) => {
                 state.lock().show(Overview::of_model(&audit.model));
                 let questions = audit.questions(&request, &corpus)?;
-                state.lock().queue.draw_from(questions);
+                state.lock().queue.draw_from(questions, audit.choices());
+                if audit.by_picks {
+                    let topics = audit.topics(&request, &corpus)?;
+                    state
+                        .lock()
+                        .log
+                        .audited
+                        .as_mut()
+                        .expect("this is an audit")
+                        .topics = topics;
+                }
                 loop {
                     request.context.cancel.check()?;
                     std::thread::sleep(WATCH_INTERVAL);

@@ -1,5 +1,6 @@
 //! The topics as the page lists them, and whether more answers are worth giving.
 
+use crate::active::classes::Classes;
 use std::cmp::Reverse;
 
 use cctop_clustering::active::stability::{Stability, is_stable};
@@ -111,6 +112,7 @@ impl Overview {
         stability: &Stability,
         embedded: &Embedded,
         session: &ActiveSession,
+        classes: &Classes,
         total: usize,
         growing: bool,
         history: Vec<(usize, f64)>,
@@ -142,13 +144,24 @@ impl Overview {
             Place::New(_) | Place::Retired => None,
         };
         let text = |row: usize| &corpus.texts[embedded.rows.texts[row]];
-        let starts: Vec<String> = (0..embedded.sampled)
-            .map(|row| excerpt(&text(row).text, 2 * EXAMPLE_CHARACTERS))
+        let start = |row: usize, characters| {
+            excerpt(&session.cleaner.clean(&text(row).text).kept, characters)
+        };
+        let picked_name = |topic: usize| match places[topic] {
+            Place::New(found) => classes.name(stability.grouping.label_of_topic[found]?),
+            Place::Present(_) | Place::Retired => None,
+        };
+        let starts: Vec<String> = (0..embedded.rows.sampled)
+            .map(|row| start(row, 2 * EXAMPLE_CHARACTERS))
             .collect();
-        let phrases =
-            distinctive_phrases(&starts, &topic_of_row[..embedded.sampled], count, PHRASES);
+        let phrases = distinctive_phrases(
+            &starts,
+            &topic_of_row[..embedded.rows.sampled],
+            count,
+            PHRASES,
+        );
         let mut rows = vec![0.0; count];
-        for row in 0..embedded.sampled {
+        for row in 0..embedded.rows.sampled {
             rows[topic_of_row[row]] += f64::from(text(row).repeats);
         }
         let scale = (corpus.rows - corpus.empty_rows) as f64 / rows.iter().sum::<f64>();
@@ -156,11 +169,13 @@ impl Overview {
         let listed =
             (phrases.into_iter().enumerate()).filter(|&(topic, _)| places[topic] != Place::Retired);
         let topics = listed.map(|(topic, phrases)| {
-            let typical = most_typical_first(embedded.vectors.view(), &members[topic]).into_iter();
-            let example = |row| excerpt(&text(row).text, EXAMPLE_CHARACTERS);
+            let typical =
+                most_typical_first(embedded.features.vectors.view(), &members[topic]).into_iter();
+            let example = |row| start(row, EXAMPLE_CHARACTERS);
             let examples: Vec<String> = typical.take(EXAMPLES).map(example).collect();
             Topic {
                 name: (old_name(topic).cloned())
+                    .or_else(|| picked_name(topic).map(String::from))
                     .or_else(|| model::Topic::name_from(&phrases))
                     .unwrap_or_else(|| examples.first().cloned().unwrap_or_default()),
                 new: model.is_some() && old_name(topic).is_none(),
@@ -173,7 +188,7 @@ impl Overview {
         let topics = Vec::from_iter(topics.filter(|topic| !topic.new || topic.size > 0));
         let unlisted = found.len() - topics.len();
         Self {
-            sample: (scale > 1.0).then_some(embedded.sampled),
+            sample: (scale > 1.0).then_some(embedded.rows.sampled),
             growing,
             change: stability.change.map(|change| Change {
                 answers: change.answers,

@@ -1,12 +1,13 @@
-//! Where the next question comes from. No pair is handed to two people.
+//! Where the next question comes from. No question is handed to two people.
 
 use std::collections::{HashSet, VecDeque};
 
-use cctop_tables::pairs::{Action, Pair};
+use cctop_tables::pairs::{Action, AnswerRow, Reply};
 
 use super::answer_log::{AnswerLog, Ends};
-use crate::active::audit::Questions;
-use crate::active::session::Round;
+use crate::active::audit::Drawn;
+use crate::active::classes::Choice;
+use crate::active::round::Round;
 
 /// At least this many new questions come between two that are asked again.
 const BETWEEN_RECHECKS: usize = 3;
@@ -16,19 +17,20 @@ pub struct QuestionQueue {
     source: Option<QuestionSource>,
     handed_out: HashSet<Ends>,
     /// Questions of people who have left.
-    returned: VecDeque<Pair>,
+    returned: VecDeque<AnswerRow>,
     /// Answers that contradict the rest.
-    contradictions: Vec<Pair>,
+    contradictions: Vec<AnswerRow>,
     /// Those of them that were handed out again.
     rechecking: HashSet<Ends>,
     since_recheck: usize,
     /// What the query strategy was told since the refitter last looked at the rows.
-    unseen: Vec<(Ends, bool)>,
+    unseen: Vec<(AnswerRow, Option<Reply>)>,
 }
 
 enum QuestionSource {
     Chosen(Box<Round>),
-    Drawn(Questions),
+    /// With the topics that an audit's picks choose from.
+    Drawn(Drawn, Vec<Choice>),
 }
 
 impl QuestionQueue {
@@ -36,8 +38,8 @@ impl QuestionQueue {
         self.source.is_some()
     }
 
-    pub fn draw_from(&mut self, questions: Questions) {
-        self.source = Some(QuestionSource::Drawn(questions));
+    pub fn draw_from(&mut self, questions: Drawn, choices: Vec<Choice>) {
+        self.source = Some(QuestionSource::Drawn(questions, choices));
     }
 
     /// The next round will start from the rows as they are now.
@@ -47,28 +49,34 @@ impl QuestionQueue {
 
     /// Takes over from the present round, which is returned so that nobody waits while it is freed.
     pub fn choose_from(&mut self, mut round: Round) -> impl Sized + use<> {
-        for &(ends, same) in &self.unseen {
-            round.record(ends, same);
+        for (answer, earlier) in &self.unseen {
+            round.record(answer, earlier.as_ref());
         }
         self.source.replace(QuestionSource::Chosen(round.into()))
     }
 
-    pub fn set_contradictions(&mut self, answers: Vec<Pair>) {
+    pub fn set_contradictions(&mut self, answers: Vec<AnswerRow>) {
         self.contradictions = answers;
     }
 
-    pub fn take_back(&mut self, questions: impl IntoIterator<Item = Pair>) {
+    pub fn take_back(&mut self, questions: impl IntoIterator<Item = AnswerRow>) {
         self.returned.extend(questions);
     }
 
-    /// Replaces one person's `earlier` answer to a pair.
-    pub fn record(&mut self, ends: Ends, earlier: Option<bool>, now: Option<bool>) {
-        // Answers add up, so the opposite one cancels an answer.
-        for same in earlier.map(|same| !same).into_iter().chain(now) {
-            if let Some(QuestionSource::Chosen(round)) = &mut self.source {
-                round.record(ends, same);
-                self.unseen.push((ends, same));
-            }
+    /// Takes an answer in place of that person's `earlier` one. A row without a reply only withdraws that.
+    pub fn record(&mut self, answer: AnswerRow, earlier: Option<Reply>) {
+        if let Some(QuestionSource::Chosen(round)) = &mut self.source {
+            round.record(&answer, earlier.as_ref());
+        }
+        self.unseen.push((answer, earlier));
+    }
+
+    /// The topics that a pick for this text chooses from.
+    pub fn choices(&self, text: usize) -> Vec<Choice> {
+        match &self.source {
+            Some(QuestionSource::Chosen(round)) => round.choices(text),
+            Some(QuestionSource::Drawn(_, choices)) => choices.clone(),
+            None => Vec::new(),
         }
     }
 
@@ -76,8 +84,8 @@ impl QuestionQueue {
     pub fn next(
         &mut self,
         log: &AnswerLog,
-        is_for_another: impl Fn(&Pair) -> bool,
-    ) -> Option<Pair> {
+        is_for_another: impl Fn(&AnswerRow) -> bool,
+    ) -> Option<AnswerRow> {
         if let Some(question) = self.returned.pop_front() {
             return Some(question);
         }
@@ -90,7 +98,7 @@ impl QuestionQueue {
         self.since_recheck += 1;
         let mut candidates = std::iter::from_fn(|| match source {
             QuestionSource::Chosen(round) => round.next(1).pop(),
-            QuestionSource::Drawn(questions) => questions.next(),
+            QuestionSource::Drawn(questions, _) => questions.next(),
         });
         candidates
             .find(|pair| !log.knows(pair) && self.handed_out.insert(pair.ends()))
@@ -100,19 +108,22 @@ impl QuestionQueue {
     fn next_recheck(
         &mut self,
         log: &AnswerLog,
-        is_for_another: &dyn Fn(&Pair) -> bool,
-    ) -> Option<Pair> {
+        is_for_another: &dyn Fn(&AnswerRow) -> bool,
+    ) -> Option<AnswerRow> {
         let (asked_again, still_stands) = (
-            |answer: &Pair| self.rechecking.contains(&answer.ends()) || log.was_revisited(answer),
-            |answer: &Pair| log.answer_of(answer) == answer.same,
+            |answer: &AnswerRow| {
+                self.rechecking.contains(&answer.ends()) || log.was_revisited(answer)
+            },
+            |answer: &AnswerRow| log.answer_of(answer) == answer.reply,
         );
         let answer = (self.contradictions.iter()).find(|answer| {
             still_stands(answer) && !asked_again(answer) && !is_for_another(answer)
         })?;
         // The other way round, so that it is read afresh.
-        let question = Pair {
+        let question = AnswerRow {
             action: Some(Action::Again),
-            ..Pair::new(answer.b, answer.a, None)
+            is_chosen: true,
+            ..AnswerRow::pair(answer.b, answer.a, None)
         };
         self.rechecking.insert(question.ends());
         self.since_recheck = 0;

@@ -1,17 +1,18 @@
 //! All that takes longer than a keystroke: embedding, tuning, new query strategies, and the topics as they stand.
 
+use cctop_clustering::constraints::answers::Response;
 use std::collections::{BTreeMap, HashSet};
 use std::time::{Duration, Instant};
 
 use anyhow::Result;
 use cctop_clustering::active::stability::{Stability, contradictions};
 use cctop_common::job::SHARD_TEXTS;
-use cctop_tables::pairs::{Pair, Pairs};
+use cctop_tables::pairs::{AnswerRow, AnswerRows};
 
 use super::answer_log::revisits;
 use super::overview::Overview;
 use super::state::SharedState;
-use crate::active::session::{ActiveSession, Embedded};
+use crate::active::session::{ActiveSession, Embedded, Indexed};
 
 /// The query strategy compares no more texts than this. They are whole shards of training's sample, which reuses them.
 const FULL_SAMPLE: usize = 15 * SHARD_TEXTS;
@@ -29,7 +30,7 @@ struct Refitter<'a> {
     session: ActiveSession,
     state: &'a SharedState,
     /// The log's rows, as of its `revision`.
-    pairs: Pairs,
+    pairs: AnswerRows,
     revision: u64,
     history: BTreeMap<usize, f64>,
 }
@@ -40,7 +41,7 @@ pub fn run(session: ActiveSession, state: &SharedState) -> Result<()> {
     let mut refitter = Refitter {
         session,
         state,
-        pairs: Pairs::default(),
+        pairs: AnswerRows::default(),
         revision: 0,
         history: BTreeMap::new(),
     };
@@ -99,12 +100,8 @@ impl Refitter<'_> {
             if self.revision != revision || (is_outgrown && topics_at.is_some()) {
                 return Ok(());
             } else if answers >= refit_at {
-                // The query strategy does not count the answers about other texts.
-                let unplaced = answers - self.session.answers_in(&embedded.rows).count();
-                let mut round = self
-                    .session
-                    .round(embedded.vectors.clone(), embedded.rows.clone());
-                refit_at = round.strategy.refit_and_freeze().saturating_add(unplaced);
+                let mut round = self.session.round(embedded);
+                refit_at = answers + round.strategy.refit_and_freeze().max(1);
                 let former = self.state.lock().queue.choose_from(round);
                 drop(former);
             } else if topics_at != Some(rows) && Instant::now() >= rested {
@@ -134,17 +131,28 @@ impl Refitter<'_> {
     }
 
     fn find_topics(&mut self, embedded: &Embedded, is_whole: bool) -> Result<()> {
-        let (answers, pairs): (Vec<_>, Vec<_>) = self.session.answers_in(&embedded.rows).unzip();
+        let Indexed {
+            index,
+            responses,
+            sources,
+        } = self.session.indexed(&embedded.rows);
         let stability = Stability::measure(
-            embedded.vectors.view(),
-            &answers,
+            embedded.features.view(),
+            &responses,
+            sources.iter().filter(|source| source.is_none()).count(),
             embedded.rows.previous.as_ref(),
             self.session.request.options.seed,
         )?;
 
+        let (answers, _) = Response::split(&responses);
+        let of_pairs = sources
+            .iter()
+            .zip(&responses)
+            .filter(|(_, response)| matches!(response, Response::Pair(_)));
+        let pairs = Vec::from_iter(of_pairs.map(|(source, _)| *source));
         let revisited: HashSet<_> = (self.pairs.rows.iter())
             .filter(|row| revisits(row))
-            .map(Pair::ends)
+            .map(AnswerRow::ends)
             .collect();
         let contradicted = contradictions(&answers, &stability.grouping.of_text, |place| {
             pairs[place].is_none_or(|pair| revisited.contains(&pair.ends()))
@@ -160,7 +168,10 @@ impl Refitter<'_> {
             .filter(|pair| !pair.test)
             .count();
         self.history.retain(|&answers, _| answers < total);
-        if let Some(change) = stability.change.filter(|change| change.is_full && is_whole) {
+        if let Some(change) = stability
+            .change
+            .filter(|change| change.too_few == 0 && is_whole)
+        {
             self.history.insert(total, change.moved);
         }
         let history = self.history.clone().into_iter().collect();
@@ -168,6 +179,7 @@ impl Refitter<'_> {
             &stability,
             embedded,
             &self.session,
+            &index.classes,
             total,
             !is_whole,
             history,

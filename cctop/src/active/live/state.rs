@@ -2,26 +2,29 @@
 
 use std::sync::{Arc, Mutex, MutexGuard};
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
+use cctop_common::cleaning::Cleaner;
 use cctop_common::names;
-use cctop_tables::pairs::{Action, Pair};
-use cctop_tables::texts::Text;
+use cctop_tables::pairs::{Action, AnswerRow, Reply, is_no_answer};
 use serde::{Deserialize, Serialize};
 
 use super::annotators::{AnnotatorSession, AnnotatorSessions, Done};
 use super::answer_log::AnswerLog;
 use super::overview::Overview;
 use super::queue::QuestionQueue;
+use super::shown::Shown;
+use crate::active::classes::Choice;
 
-/// Far more than anyone reads to answer, and little enough to lay out at once.
-const SHOWN_CHARACTERS: usize = 10_000;
+const MAX_TOPIC_CHARACTERS: usize = 200;
 
 /// What a person does with the question on show.
-#[derive(Clone, Copy, Deserialize)]
+#[derive(Clone, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum UserAction {
     Same,
     Different,
+    /// Picks the topic of this name, which may be new.
+    Pick(String),
     Skip,
     Undo,
 }
@@ -41,7 +44,7 @@ pub struct View {
     /// The audit's result, once it has ended. Seen earlier, it would sway the answers.
     result: Option<String>,
     /// What an undo would take back.
-    last: Option<&'static str>,
+    last: Option<String>,
     file: String,
     /// Why nothing can be saved.
     paused: Option<String>,
@@ -54,15 +57,11 @@ pub struct View {
 
 #[derive(Serialize)]
 struct Question {
-    texts: [Shown; 2],
+    /// Two for a pair, and one for a pick.
+    texts: Vec<Shown>,
+    /// A pick's topics.
+    choices: Option<Vec<Choice>>,
     again: bool,
-}
-
-#[derive(Serialize)]
-struct Shown {
-    id: String,
-    text: String,
-    cut: bool,
 }
 
 /// The [`AnnotationState`] behind its lock. Clones share it.
@@ -81,17 +80,19 @@ pub struct AnnotationState {
     pub(super) queue: QuestionQueue,
     overview: (u32, Option<Arc<Overview>>),
     annotators: AnnotatorSessions,
+    cleaner: Arc<Cleaner>,
     goal: Option<usize>,
     notice: Option<(u32, String)>,
 }
 
 impl AnnotationState {
-    pub(super) fn new(log: AnswerLog, goal: Option<usize>) -> Self {
+    pub(super) fn new(log: AnswerLog, goal: Option<usize>, cleaner: Arc<Cleaner>) -> Self {
         Self {
             log,
             queue: QuestionQueue::default(),
             overview: (0, None),
             annotators: AnnotatorSessions::default(),
+            cleaner,
             goal,
             notice: None,
         }
@@ -144,7 +145,7 @@ impl AnnotationState {
         let is_wanted = |goal| self.log.answered + self.annotators.held() < goal;
         if annotator.questions.is_empty() && self.goal.is_none_or(is_wanted) {
             let is_for_another =
-                |answer: &Pair| names::same(&answer.by, &annotator.by) && !others.is_empty();
+                |answer: &AnswerRow| names::same(&answer.by, &annotator.by) && !others.is_empty();
             annotator.questions = Vec::from_iter(self.queue.next(&self.log, is_for_another));
         }
         let view = self.view(&annotator, others, failure);
@@ -171,17 +172,25 @@ impl AnnotationState {
     }
 
     fn apply(&mut self, user_action: UserAction, annotator: &mut AnnotatorSession) -> Result<()> {
-        let same = match user_action {
-            UserAction::Same => Some(true),
-            UserAction::Different => Some(false),
+        let reply = match user_action {
+            UserAction::Same => Some(Reply::Same(true)),
+            UserAction::Different => Some(Reply::Same(false)),
+            UserAction::Pick(name) => Some(Reply::Topic(check_topic(&name)?)),
             UserAction::Skip => None,
             UserAction::Undo => return self.undo(annotator),
         };
         let question = annotator.questions.last().context("there is no question")?;
-        let row = Pair {
-            same,
+        let fits = |reply: &Reply| matches!(reply, Reply::Topic(_)) == question.is_pick();
+        ensure!(
+            reply.as_ref().is_none_or(fits),
+            "the question is of another kind"
+        );
+        let row = AnswerRow {
+            action: reply
+                .as_ref()
+                .map_or(Some(Action::Skip), |_| question.action),
+            reply,
             by: annotator.by.clone(),
-            action: same.map_or(Some(Action::Skip), |_| question.action),
             ..question.clone()
         };
         let earlier = self.log.answer_of(&row);
@@ -198,26 +207,26 @@ impl AnnotationState {
     fn undo(&mut self, annotator: &mut AnnotatorSession) -> Result<()> {
         let Done { row, earlier, .. } =
             annotator.done.last().context("there is nothing to undo")?;
-        let row_with = |same, action| Pair {
-            same,
+        let row_with = |reply, action| AnswerRow {
+            reply,
             action,
             ..row.clone()
         };
         self.write(row_with(None, Some(Action::Undo)))?;
-        // An undo withdraws whatever the person said of the pair.
+        // An undo withdraws whatever the person said to the question.
         if earlier.is_some() {
-            self.write(row_with(*earlier, None))?;
+            self.write(row_with(earlier.clone(), None))?;
         }
         (annotator.questions).extend(annotator.done.pop().map(|done| done.question));
         Ok(())
     }
 
-    fn write(&mut self, row: Pair) -> Result<()> {
+    fn write(&mut self, row: AnswerRow) -> Result<()> {
         let earlier = self.log.answer_of(&row);
         self.log.write(row.clone())?;
         let now = self.log.answer_of(&row);
         if now != earlier {
-            self.queue.record(row.ends(), earlier, now);
+            self.queue.record(AnswerRow { reply: now, ..row }, earlier);
         }
         Ok(())
     }
@@ -228,8 +237,13 @@ impl AnnotationState {
         others: Vec<String>,
         failure: Option<String>,
     ) -> View {
+        let shown = |&text: &usize| Shown::new(&self.log.corpus.texts[text], &self.cleaner);
         let question = annotator.questions.last().map(|pair| Question {
-            texts: [pair.a, pair.b].map(|text| shown(&self.log.corpus.texts[text])),
+            texts: [pair.a, pair.b][usize::from(pair.is_pick())..]
+                .iter()
+                .map(shown)
+                .collect(),
+            choices: pair.is_pick().then(|| self.queue.choices(pair.a)),
             again: pair.action == Some(Action::Again),
         });
         let is_exhausted = self.queue.is_ready() && self.annotators.held() == 0;
@@ -243,10 +257,11 @@ impl AnnotationState {
             answered: self.log.answered,
             goal: self.goal,
             result: has_ended.then(|| self.log.result()).flatten(),
-            last: annotator.done.last().map(|done| match done.row.same {
-                Some(true) => "same",
-                Some(false) => "different",
-                None => "skip",
+            last: annotator.done.last().map(|done| match &done.row.reply {
+                Some(Reply::Same(true)) => "same".into(),
+                Some(Reply::Same(false)) => "different".into(),
+                Some(Reply::Topic(name)) => name.clone(),
+                None => "skip".into(),
             }),
             file: self.log.path.display().to_string(),
             paused: self.log.pause_reason.clone(),
@@ -257,11 +272,16 @@ impl AnnotationState {
     }
 }
 
-fn shown(Text { id, text, .. }: &Text) -> Shown {
-    let start: String = text.chars().take(SHOWN_CHARACTERS).collect();
-    Shown {
-        id: id.clone(),
-        cut: start.len() < text.len(),
-        text: start,
-    }
+/// Returns a topic's name as it is saved.
+fn check_topic(typed: &str) -> Result<String> {
+    let name = Vec::from_iter(typed.split_whitespace()).join(" ");
+    ensure!(
+        name.chars().count() <= MAX_TOPIC_CHARACTERS && !name.contains(char::is_control),
+        "a topic's name is one line of up to {MAX_TOPIC_CHARACTERS} characters"
+    );
+    ensure!(
+        !is_no_answer(&name),
+        "`{name}` stands for no answer, so it cannot name a topic"
+    );
+    Ok(name)
 }

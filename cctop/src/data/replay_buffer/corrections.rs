@@ -1,20 +1,22 @@
-//! Labels in an update. One that is a topic's name or id puts its text there, and any other names a new topic.
+//! Labels and picks in an update. One that is a topic's name or id puts its text there, and any other names a
+//! new topic.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 
 use anyhow::Result;
 use cctop_common::error::excerpt;
 use cctop_common::job::supervision::Supervision;
 use cctop_common::job::update::UpdateContext;
 use cctop_common::model::{CORRECTIONS_FILE, Model, TopicResolver};
-use cctop_common::names::{near_miss, normalize_label};
+use cctop_common::names::{self, near_miss, normalize_label};
 use cctop_common::options::MAX_TOPICS;
 use cctop_common::{Context, InputError};
+use cctop_tables::pairs::AnswerRow;
 use cctop_tables::records::record;
 use cctop_tables::table::{Cell, Column};
 use cctop_tables::texts::Corpus;
 
-use super::ReplayBuffer;
+use super::{Answers, ReplayBuffer};
 
 const MIN_TEXTS_OF_A_NEAR_MISS: usize = 5;
 
@@ -23,6 +25,7 @@ pub(super) struct Correction {
     /// `None` if no topic had that name when it was given.
     pub topic: Option<u32>,
     pub is_new: bool,
+    pub is_new_pick: bool,
 }
 
 impl ReplayBuffer {
@@ -69,6 +72,7 @@ impl ReplayBuffer {
                 label,
                 topic,
                 is_new: true,
+                is_new_pick: false,
             };
             self.corrections.insert(index, correction);
             count += 1;
@@ -94,6 +98,84 @@ impl ReplayBuffer {
         Ok(count)
     }
 
+    /// Makes a correction of each text whose picks have changed, by the commonest of them. Old picks are in the topics
+    /// already.
+    pub fn take_picks(
+        &mut self,
+        answers: &Answers,
+        model: Option<&Model>,
+        context: &Context,
+    ) -> Result<(), InputError> {
+        let (before, now) = (
+            commonest_picks(&self.answers),
+            commonest_picks(&answers.all),
+        );
+        for (text, old) in before.iter().filter(|(text, _)| !now.contains_key(text)) {
+            if self
+                .corrections
+                .get(text)
+                .is_some_and(|one| names::same(&one.label, old))
+            {
+                self.corrections.remove(text);
+            }
+        }
+        let (resolver, mut new_names) = (model.map(TopicResolver::new), BTreeSet::new());
+        for (text, label) in now {
+            if before
+                .get(&text)
+                .is_some_and(|old| names::same(old, &label))
+            {
+                continue;
+            }
+            let topic = (resolver.as_ref()).and_then(|known| known.of_label(&label).ok().flatten());
+            let known = model
+                .into_iter()
+                .flat_map(|model| model.names().map(|(name, _)| name));
+            if model
+                .zip(topic)
+                .is_some_and(|(model, id)| model.resolve(id).is_none())
+            {
+                context.warn_once(format!(
+                    "left out the picks of the retired topic `{}`.",
+                    excerpt(&label, 60)
+                ));
+                continue;
+            } else if topic.is_none()
+                && new_names.insert(normalize_label(&label))
+                && let Some(meant) = near_miss(&label, known)
+            {
+                let [label, meant] = [&label, meant].map(|name| excerpt(name, 60));
+                context.warn(format!("the picked topic `{label}` is new, and is nearly `{meant}`. If they are one, `cctop topics merge` can join them."));
+            }
+            self.corrections.insert(
+                text,
+                Correction {
+                    label,
+                    topic,
+                    is_new: true,
+                    is_new_pick: true,
+                },
+            );
+        }
+        match new_names.len() + model.map_or(0, |model| model.topics.len()) > MAX_TOPICS {
+            true => Err(InputError::new(
+                format!(
+                    "the picks name {} new topics, and a model has {MAX_TOPICS} at most",
+                    new_names.len()
+                ),
+                "check the column `topic`",
+            )),
+            false => Ok(()),
+        }
+    }
+
+    pub(super) fn new_picks(&self) -> usize {
+        self.corrections
+            .values()
+            .filter(|one| one.is_new_pick)
+            .count()
+    }
+
     /// Whether every new correction names a topic that the model has.
     pub fn names_no_new_topic(&self) -> bool {
         (self.corrections.values()).all(|one| !one.is_new || one.topic.is_some())
@@ -106,6 +188,7 @@ impl ReplayBuffer {
         supervision: &mut Supervision,
         update: &mut UpdateContext,
     ) {
+        (supervision.picks, supervision.label_names) = Default::default();
         let mut numbers = HashMap::new();
         for (text, number) in texts.iter().zip(&mut supervision.labels) {
             *number = self
@@ -139,6 +222,26 @@ impl ReplayBuffer {
                 })
         })
     }
+}
+
+/// Each picked text's commonest topic, or the latest of equally common ones.
+fn commonest_picks(answers: &[AnswerRow]) -> BTreeMap<usize, String> {
+    let mut given: BTreeMap<usize, Vec<&str>> = BTreeMap::new();
+    for answer in answers.iter().filter(|answer| !answer.test) {
+        answer
+            .topic()
+            .inspect(|&topic| given.entry(answer.a).or_default().push(topic));
+    }
+    let commonest = |(text, topics): (usize, Vec<&str>)| {
+        let votes = |topic: &&&str| {
+            topics
+                .iter()
+                .filter(|other| names::same(other, topic))
+                .count()
+        };
+        Some((text, topics.iter().max_by_key(votes)?.to_string()))
+    };
+    given.into_iter().filter_map(commonest).collect()
 }
 
 /// Each new name comes with its number of texts. One that is nearly a topic's is most likely misspelt.

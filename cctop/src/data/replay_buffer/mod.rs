@@ -5,6 +5,7 @@ mod forgetting;
 mod recognition;
 
 use std::collections::{BTreeMap, HashMap, HashSet};
+use std::hash::Hash;
 use std::path::Path;
 
 use anyhow::Result;
@@ -18,7 +19,7 @@ use cctop_common::model::{
 use cctop_common::names::normalize_label;
 use cctop_common::options::Recipe;
 use cctop_common::{Context, InputError};
-use cctop_tables::pairs::{Pair, Pairs};
+use cctop_tables::pairs::{AnswerRow, AnswerRows};
 use cctop_tables::texts::{Corpus, Referent, Source, TextRow};
 
 use super::training_set::{self, TrainingSet};
@@ -31,7 +32,7 @@ const IDS_SHOWN: usize = 5;
 /// What a model has learnt from, which its updates replay. Texts are indices into a corpus.
 #[derive(Default)]
 pub struct ReplayBuffer {
-    pub answers: Vec<Pair>,
+    pub answers: Vec<AnswerRow>,
     /// A sample of the model's texts, each with its topic if that is recorded.
     pub sample: Vec<(usize, Option<u32>)>,
     /// The labels that the first model was trained on. They may be wrong, and the topics have absorbed them.
@@ -42,7 +43,7 @@ pub struct ReplayBuffer {
 /// The answers of a replay buffer and of later files together.
 pub struct Answers {
     /// Every answer, with the old ones first.
-    pub all: Vec<Pair>,
+    pub all: Vec<AnswerRow>,
     /// How many of them are old.
     pub old: usize,
     /// Whether the answers to train on are other than they were.
@@ -57,8 +58,14 @@ impl Answers {
 }
 
 /// A key that is equal for one person's one answer, wherever it was read.
-pub fn identity(pair: &Pair) -> ((usize, usize), String, Option<bool>, bool) {
-    (pair.ends(), normalize_label(&pair.by), pair.same, pair.test)
+pub fn identity(answer: &AnswerRow) -> impl Eq + Hash + use<> {
+    let reply = (answer.same(), answer.topic().map(normalize_label));
+    (
+        answer.ends(),
+        normalize_label(&answer.by),
+        reply,
+        answer.test,
+    )
 }
 
 impl ReplayBuffer {
@@ -83,7 +90,7 @@ impl ReplayBuffer {
         corpus.forgotten.extend(&model.forgotten);
         let mut replay_buffer = Self::default();
         if model.origin.answers > 0 || !context.files.is_absent(&folder.join(ANSWERS_FILE)) {
-            let mut stored = Pairs::default();
+            let mut stored = AnswerRows::default();
             stored.read(&folder.join(ANSWERS_FILE).into(), None, corpus, context)?;
             replay_buffer.answers = stored.answers();
         }
@@ -105,6 +112,7 @@ impl ReplayBuffer {
                 topic: topic(&row.kept[1]),
                 label: row.kept.remove(0),
                 is_new: false,
+                is_new_pick: false,
             };
             let text = corpus.intern(row.text, &row.id);
             replay_buffer.corrections.insert(text, correction);
@@ -129,15 +137,16 @@ impl ReplayBuffer {
             answers: (self.answers.into_iter())
                 .filter_map(|pair| {
                     let (a, b) = index_of(pair.a).zip(index_of(pair.b))?;
-                    Some(Pair { a, b, ..pair })
+                    Some(AnswerRow { a, b, ..pair })
                 })
                 .collect(),
         }
     }
 
     /// What the next model will hand on, once it has learnt all this and the `answers`.
-    pub fn with_answers(mut self, answers: Vec<Pair>) -> Self {
-        (self.corrections.values_mut()).for_each(|correction| correction.is_new = false);
+    pub fn with_answers(mut self, answers: Vec<AnswerRow>) -> Self {
+        (self.corrections.values_mut())
+            .for_each(|one| (one.is_new, one.is_new_pick) = (false, false));
         Self { answers, ..self }
     }
 
@@ -173,7 +182,7 @@ impl ReplayBuffer {
 
     /// Whether the topics are the encoder's guess: nothing was answered, and little was labelled.
     pub fn is_unsupervised(&self) -> bool {
-        let labelled = self.labels.len() + self.corrections.len();
+        let labelled = self.labels.len() + self.corrections.len() - self.new_picks();
         self.answers.iter().all(|pair| pair.test) && 5 * labelled < self.sample.len()
     }
 
@@ -190,20 +199,20 @@ impl ReplayBuffer {
     /// Adds later rows of PAIRS, which may repeat, change or withdraw the old answers.
     pub fn joined_with(
         &self,
-        mut rows: Vec<Pair>,
+        mut rows: Vec<AnswerRow>,
         corpus: &Corpus,
         context: &Context,
     ) -> Result<Answers> {
         self.recognise(&mut rows, corpus, context)?;
         rows.retain(|pair| !corpus.is_forgotten(pair.a) && !corpus.is_forgotten(pair.b));
-        let pairs = Pairs {
+        let pairs = AnswerRows {
             rows: [self.answers.clone(), rows].concat(),
-            ..Pairs::default()
+            ..AnswerRows::default()
         };
         let before: HashSet<_> = self.answers.iter().map(identity).collect();
         let (old, new): (Vec<_>, Vec<_>) =
             (pairs.answers().into_iter()).partition(|pair| before.contains(&identity(pair)));
-        let trained_on = |pairs: &[Pair]| pairs.iter().filter(|pair| !pair.test).count();
+        let trained_on = |pairs: &[AnswerRow]| pairs.iter().filter(|pair| !pair.test).count();
         Ok(Answers {
             have_changed: trained_on(&new) > 0 || trained_on(&old) < trained_on(&self.answers),
             old: old.len(),
@@ -218,11 +227,13 @@ impl ReplayBuffer {
         let known = self.known();
         training_set.add(self.corrections.keys().copied());
         let has_row: HashSet<&usize> = training_set.texts.iter().collect();
-        let replayed =
-            |pair: &&Pair| !pair.test && has_row.contains(&pair.a) && has_row.contains(&pair.b);
+        let replayed = |pair: &&AnswerRow| {
+            !pair.test && !pair.is_pick() && has_row.contains(&pair.a) && has_row.contains(&pair.b)
+        };
         let texts = || training_set.texts.iter();
         let mut update = UpdateContext {
             old_answers: answers.all[..answers.old].iter().filter(replayed).count(),
+            new_picks: self.new_picks(),
             known: texts().map(|text| known.contains_key(text)).collect(),
             present: texts()
                 .map(|&text| corpus.texts[text].repeats > 0)
@@ -249,7 +260,7 @@ impl ReplayBuffer {
     pub fn records(
         &self,
         corpus: &Corpus,
-        answers: &[Pair],
+        answers: &[AnswerRow],
         inputs: &mut JobInputs,
     ) -> Result<Files> {
         let mut files = training_set::records(corpus, answers, &self.labels, inputs)?;
@@ -276,7 +287,7 @@ fn stored_rows(path: &Path, columns: &[&str], context: &Context) -> Result<Vec<T
 }
 
 /// Warns of answered texts whose id now has another text.
-pub fn warn_of_edits(corpus: &Corpus, answers: &[Pair], context: &Context) {
+pub fn warn_of_edits(corpus: &Corpus, answers: &[AnswerRow], context: &Context) {
     let mut answered: Vec<usize> = answers.iter().flat_map(|pair| [pair.a, pair.b]).collect();
     answered.sort_unstable();
     answered.dedup();

@@ -6,7 +6,7 @@ use std::collections::{HashMap, HashSet};
 use cctop_common::error::excerpt;
 use cctop_common::names::normalize_label;
 use cctop_common::{Context, InputError};
-use cctop_tables::pairs::Pair;
+use cctop_tables::pairs::AnswerRow;
 use cctop_tables::texts::{Corpus, Referent};
 
 use super::ReplayBuffer;
@@ -15,19 +15,19 @@ impl ReplayBuffer {
     /// Points such rows back at the texts that they were answered about.
     pub fn recognise(
         &self,
-        rows: &mut Vec<Pair>,
+        rows: &mut Vec<AnswerRow>,
         corpus: &Corpus,
         context: &Context,
     ) -> Result<(), InputError> {
         let id = |text: usize| corpus.texts[text].id.as_str();
-        let key = |pair: &Pair| {
+        let key = |pair: &AnswerRow| {
             (
                 id(pair.a).min(id(pair.b)),
                 id(pair.a).max(id(pair.b)),
                 normalize_label(&pair.by),
             )
         };
-        let mut old: HashMap<_, Vec<&Pair>> = HashMap::new();
+        let mut old: HashMap<_, Vec<&AnswerRow>> = HashMap::new();
         for pair in self.answers.iter().filter(|pair| !key(pair).0.is_empty()) {
             old.entry(key(pair)).or_default().push(pair);
         }
@@ -37,30 +37,30 @@ impl ReplayBuffer {
             let bare = || file.iter().filter(|row| row.ids_only);
             // The last row about two ids is the one that the model kept.
             let last: HashMap<_, _> = bare()
-                .filter(|row| row.same.is_some())
+                .filter(|row| row.reply.is_some())
                 .map(|row| (key(row), row))
                 .collect();
             let agreements = last.iter().filter_map(|(key, row)| {
-                Some(old.get(key)?.iter().any(|old| old.same == row.same))
+                Some(old.get(key)?.iter().any(|old| old.reply == row.reply))
             });
             let (met, agreed) = agreements.fold((0, 0), |(met, agreed), agrees| {
                 (met + 1, agreed + usize::from(agrees))
             });
             // New answers may have old ids by chance, or by being drawn with the same seed.
             let is_old_file = 2 * agreed > last.len().min(old.len()) && 10 * agreed >= 9 * met;
-            let origin = |row: &Pair| {
+            let origin = |row: &AnswerRow| {
                 let candidates = old.get(&key(row)).filter(|_| row.ids_only)?.iter().copied();
-                let shares_a_text = |old: &&Pair| {
+                let shares_a_text = |old: &&AnswerRow| {
                     [old.a, old.b]
                         .iter()
                         .any(|text| [row.a, row.b].contains(text))
                 };
                 let fitting = candidates.filter(|old| is_old_file || shares_a_text(old));
-                fitting.max_by_key(|old| (old.ends() == row.ends(), old.same == row.same))
+                fitting.max_by_key(|old| (old.ends() == row.ends(), old.reply == row.reply))
             };
             let origins = Vec::from_iter(file.iter().map(origin));
             // A file that grows has its old rows first. The model merged some with others, or never kept them.
-            let is_moved = |(row, old): (&Pair, &Option<&Pair>)| {
+            let is_moved = |(row, old): (&AnswerRow, &Option<&AnswerRow>)| {
                 old.is_some_and(|old| old.ends() != row.ends())
             };
             let old_rows = file
@@ -72,7 +72,7 @@ impl ReplayBuffer {
                 .iter()
                 .zip(&origins)
                 .take(old_rows)
-                .filter(|(row, old)| row.ids_only && old.is_none() && row.same.is_some());
+                .filter(|(row, old)| row.ids_only && old.is_none() && row.reply.is_some());
             let strays = Some(strays.count())
                 .filter(|&strays| is_old_file && is_other_export && 5 * strays <= old_rows);
             if let Some(count @ 1..) = strays {
@@ -109,7 +109,7 @@ impl ReplayBuffer {
 }
 
 /// The model's row numbers are not those of this export, so they cannot stand in for rows that it lacks.
-fn check_rows(pair: &Pair, corpus: &Corpus) -> Result<(), InputError> {
+fn check_rows(pair: &AnswerRow, corpus: &Corpus) -> Result<(), InputError> {
     let mut texts = [pair.a, pair.b].into_iter().map(|text| &corpus.texts[text]);
     match texts.find(|text| text.repeats == 0 && !corpus.forgotten.contains(&text.hash)) {
         Some(text) => Err(InputError::new(

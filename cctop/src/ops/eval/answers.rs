@@ -1,5 +1,6 @@
 //! Topics against answers that the model never trained on.
 
+use crate::data::pick_accuracy::PickAccuracy;
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::path::Path;
@@ -9,7 +10,7 @@ use cctop_clustering::eval::audit::{self, Estimate};
 use cctop_common::job::output::truncated_texts;
 use cctop_common::model::Model;
 use cctop_common::{Context, InputError};
-use cctop_tables::pairs::Pair;
+use cctop_tables::pairs::AnswerRow;
 use cctop_tables::texts::Corpus;
 use serde_json::{Value, json};
 
@@ -35,7 +36,7 @@ struct Judged {
 /// How well a model's topics agree with answers that it never trained on.
 pub struct AnswerScores {
     pub model: Model,
-    /// The answers that were scored, and those that were left out because the model trained on them.
+    /// The pairs that were scored, and the answers that were left out because the model trained on them.
     pub pairs: usize,
     pub trained_on: usize,
     /// The pairs that an audit drew, if the figures come from one.
@@ -45,6 +46,10 @@ pub struct AnswerScores {
     pub precision: Option<Estimate>,
     /// How often two texts that belong together share a topic. An audit cannot tell.
     pub recall: Option<Estimate>,
+    /// The score against picks, if there are any.
+    pub picks: Option<PickAccuracy>,
+    /// Whether an audit of these texts drew those picks.
+    pub picks_are_audited: bool,
     pub weakest: Vec<audit::TopicPrecision>,
     /// Two topics, and how many pairs across them belong together.
     pub overlapping: Vec<((u32, u32), usize)>,
@@ -119,7 +124,10 @@ pub fn score(
         .collect::<Result<HashMap<_, _>>>()?;
 
     let report = AnswerScores::new(model, &answers, left_out, &topics, &scope);
-    if report.audited == 0 && answers.iter().any(|pair| pair.draw.is_some()) {
+    if report.audited == 0
+        && !report.picks_are_audited
+        && answers.iter().any(|pair| pair.draw.is_some())
+    {
         context.warn("the audit in PAIRS was drawn for other topics or other texts, so it does not measure these");
     }
     Ok(report)
@@ -128,11 +136,20 @@ pub fn score(
 impl AnswerScores {
     fn new(
         model: Model,
-        answers: &[Pair],
+        answers: &[AnswerRow],
         trained_on: usize,
         topics: &HashMap<usize, u32>,
         scope: &AuditScope,
     ) -> Self {
+        let (mut picks, answers): (Vec<_>, Vec<_>) =
+            answers.iter().cloned().partition(AnswerRow::is_pick);
+        let (answers, picks_are_audited) = (&answers, picks.iter().any(|pick| scope.drew(pick)));
+        picks.retain(|pick| !picks_are_audited || scope.drew(pick));
+        let mut picks = PickAccuracy::measure(&model, &picks, topics);
+        if let Some(PickAccuracy { confusions, .. }) = &mut picks {
+            confusions.retain(|&(_, _, count)| count > 1);
+            confusions.truncate(NAMED_TOPICS);
+        }
         let judged = by_pair(answers)
             .into_iter()
             .map(|((a, b), answers)| Judged {
@@ -175,6 +192,8 @@ impl AnswerScores {
             accuracy: Estimate::of_share(kept + across.len() as f64 - lost, pairs.len() as f64),
             precision,
             recall,
+            picks,
+            picks_are_audited,
             weakest,
             overlapping,
         }
@@ -205,6 +224,18 @@ impl AnswerScores {
         for (name, score) in self.scores() {
             result[name] = json!(score.map(|score| score.value));
             result[format!("{name}_interval")] = interval(score);
+        }
+        if let Some(picks) = &self.picks {
+            let confusion = |(picked, id, count): &(String, u32, usize)| json!({"picked": picked, "id": id, "name": model.name_of(*id), "picks": count});
+            result["picks"] = json!(picks.texts);
+            result["audited_picks"] = json!(if self.picks_are_audited {
+                picks.texts
+            } else {
+                0
+            });
+            result["accuracy"] = json!(picks.accuracy.value);
+            result["accuracy_interval"] = interval(Some(picks.accuracy));
+            result["confusions"] = picks.confusions.iter().map(confusion).collect();
         }
         let weak = |score: &audit::TopicPrecision| {
             json!({

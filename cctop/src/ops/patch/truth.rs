@@ -12,7 +12,7 @@ use cctop_patches::goal::{RowPair, Truth};
 use cctop_tables::TableInput;
 use cctop_tables::labels::Labels;
 use cctop_tables::npy;
-use cctop_tables::pairs::Pairs;
+use cctop_tables::pairs::AnswerRows;
 use cctop_tables::table::Table;
 use cctop_tables::texts::{Corpus, Referent, Source, TextRow};
 
@@ -215,7 +215,7 @@ fn read_pairs(
             row_of_text.insert(text, place);
         }
     }
-    let mut pairs = Pairs::default();
+    let mut pairs = AnswerRows::default();
     for file in &input.pairs {
         if input.texts.is_empty() {
             pairs
@@ -228,6 +228,7 @@ fn read_pairs(
             pairs.read_known(file, input.encoding, &corpus, context)?;
         }
     }
+    pairs.idle_rows += pairs.rows.extract_if(.., |row| row.is_pick()).count();
     if pairs.idle_rows + pairs.unknown_rows > 0 {
         context.info(format!(
             "Left out {} pairs that are not of two different rows of the table.",
@@ -257,7 +258,7 @@ fn read_pairs(
         split[usize::from(pair.test)].push((
             row_of_text[&pair.a],
             row_of_text[&pair.b],
-            pair.same == Some(true),
+            pair.same() == Some(true),
         ));
     }
     Ok(split)

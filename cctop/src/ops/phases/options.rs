@@ -5,7 +5,7 @@ use cctop_common::options::Learning;
 use cctop_tables::TableInput;
 use cctop_tables::texts::Source;
 
-use crate::encoders::EncoderOptions;
+use crate::encoders::{CleaningOptions, EncoderOptions};
 
 /// One phase: it trains a model, or updates that of the phase before, and scores it.
 #[derive(Clone, Debug)]
@@ -35,6 +35,7 @@ pub struct PhaseOptions {
     /// Without a GPU, this phase and those after it are not run.
     pub needs_gpu: bool,
     pub encoder: EncoderOptions,
+    pub cleaning: CleaningOptions,
     pub learning: Learning,
 }
 

@@ -13,7 +13,7 @@ use cctop_common::names::{Names, normalize_label};
 use cctop_common::options::Recipe;
 use cctop_common::{Context, Digest, InputError};
 use cctop_tables::TableInput;
-use cctop_tables::pairs::Pair;
+use cctop_tables::pairs::AnswerRow;
 use cctop_tables::texts::{Corpus, Source};
 
 use super::options::{PhaseOptions, Replay};
@@ -65,7 +65,8 @@ pub fn prepare(
 struct Run {
     context: Context,
     phases: usize,
-    encoder: Option<EncoderSpec>,
+    /// With its name.
+    encoder: Option<(EncoderSpec, String)>,
     /// The latest phase's, which the replay buffer refers to.
     corpus: Corpus,
     replay_buffer: ReplayBuffer,
@@ -112,6 +113,7 @@ impl Run {
             )?;
             (training_set, true)
         } else {
+            replay_buffer.take_picks(&answers, None, context)?;
             let corrections = replay_buffer.take_labels(&mut corpus, None, context)?;
             let skipped = if replay == Replay::Answers {
                 0
@@ -126,9 +128,20 @@ impl Run {
             let training_set = replay_buffer.training_set(&corpus, &trained_on, learning.recipe);
             (training_set, answers.have_changed || corrections > 0)
         };
-        let encoder = match self.encoder.take() {
+        let (encoder, name) = match self.encoder.take() {
             Some(encoder) => encoder,
-            None => train::load_encoder(&phase.encoder, learning, job_inputs, context)?,
+            None => {
+                let mut options = phase.encoder.clone();
+                let encoder = train::load_encoder(
+                    &mut options,
+                    &phase.cleaning,
+                    &corpus,
+                    learning,
+                    job_inputs,
+                    context,
+                )?;
+                (encoder, options.name().into())
+            }
         };
         let held_out = held_out(&answers.all, &corpus, job_inputs)?;
         if phase.patience.is_some() && held_out.is_none() {
@@ -137,7 +150,7 @@ impl Run {
         }
         let work = PhaseSpec {
             job: TrainJob {
-                encoder_source: phase.encoder.name.clone(),
+                encoder_source: name.clone(),
                 columns: phase.texts.columns.clone(),
                 records: replay_buffer.records(&corpus, &answers.all, job_inputs)?,
                 ..training_set.job(&corpus, &encoder, learning, job_inputs)?
@@ -164,7 +177,7 @@ impl Run {
             .sample
             .extend(own.iter().map(|&text| (text, None)));
         (self.replay_buffer, self.corpus) = (replay_buffer.with_answers(answers.all), corpus);
-        self.encoder = Some(encoder);
+        self.encoder = Some((encoder, name));
         Ok(work)
     }
 
@@ -254,7 +267,7 @@ impl Run {
             };
             let seed = phase.learning.seed.wrapping_add(self.phases as u64);
             let drawn = sample_pairs::draw(&labelled, 0.0, seed).take(count + more);
-            let drawn = drawn.zip(0..).map(|(pair, place)| Pair {
+            let drawn = drawn.zip(0..).map(|(pair, place)| AnswerRow {
                 test: place >= count,
                 ..pair
             });
@@ -264,7 +277,7 @@ impl Run {
         let new = &mut answers.all[answers.old..];
         if must_choose && !new.iter().any(|pair| pair.test) && new.len() >= HELD_OUT_EVERY {
             let chosen = new.iter().skip(HELD_OUT_EVERY - 1).step_by(HELD_OUT_EVERY);
-            let chosen: BTreeSet<_> = chosen.map(Pair::ends).collect();
+            let chosen: BTreeSet<_> = chosen.map(AnswerRow::ends).collect();
             new.iter_mut()
                 .for_each(|pair| pair.test = chosen.contains(&pair.ends()));
             context.info(format!(
@@ -362,16 +375,16 @@ fn with_truth(phase: &PhaseOptions, inputs: Vec<TableInput>) -> Source {
 }
 
 fn held_out(
-    answers: &[Pair],
+    answers: &[AnswerRow],
     corpus: &Corpus,
     job_inputs: &mut JobInputs,
 ) -> Result<Option<EvalSet>> {
-    let pairs = || answers.iter().filter(|pair| pair.test);
+    let pairs = || answers.iter().filter(|pair| pair.test && !pair.is_pick());
     let texts = Vec::from_iter(BTreeSet::from_iter(
         pairs().flat_map(|pair| [pair.a, pair.b]),
     ));
     let row = |text: usize| texts.partition_point(|&other| other < text);
-    let key = pairs().filter_map(|pair| Some((row(pair.a), row(pair.b), pair.same?)));
+    let key = pairs().filter_map(|pair| Some((row(pair.a), row(pair.b), pair.same()?)));
     let key = Targets::Pairs(key.collect());
     eval_set(
         texts.iter().map(|&text| corpus.texts[text].text.as_str()),

@@ -7,7 +7,9 @@ use cctop::{InputError, PhaseOptions, Replay};
 use cctop_common::job::phases::{MetricTable, PhaseInfo};
 use toml::{Table, Value};
 
-use crate::args::{self, EncoderArgs, LearningArgs, SourceArgs, at_least_one, choices, share};
+use crate::args::{
+    self, CleaningArgs, EncoderArgs, LearningArgs, SourceArgs, at_least_one, choices, share,
+};
 use crate::job_file::JobFile;
 
 const MAX_PHASES: usize = 1000;
@@ -57,6 +59,8 @@ struct PhaseKeys {
     #[command(flatten)]
     encoder: EncoderArgs,
     #[command(flatten)]
+    cleaning: CleaningArgs,
+    #[command(flatten)]
     learning: LearningArgs,
 }
 
@@ -78,6 +82,7 @@ impl PhaseKeys {
             replay: self.replay,
             needs_gpu: self.needs_gpu,
             encoder: self.encoder.into(),
+            cleaning: self.cleaning.into(),
             learning: self.learning.into(),
         }
     }
@@ -137,12 +142,13 @@ pub fn read(file: &JobFile) -> Result<(FileKeys, Vec<Vec<PhaseOptions>>), InputE
             .collect::<Result<_, InputError>>()?;
         let way = |phase: &'_ PhaseOptions| (phase.learning.recipe, phase.learning.head_size);
         let first = &phases[0];
-        if phases
-            .iter()
-            .any(|phase| way(phase) != way(first) || phase.encoder != first.encoder)
-        {
+        if phases.iter().any(|phase| {
+            way(phase) != way(first)
+                || phase.encoder != first.encoder
+                || phase.cleaning != first.cleaning
+        }) {
             return Err(file.fault(
-                "the phases of a run share `encoder`, `max-tokens`, `recipe` and `head-size`",
+                "the phases of a run share `encoder`, `max-tokens`, `recipe` and `head-size`, and how texts are cleaned",
             ));
         }
         read.push(phases);

@@ -6,16 +6,16 @@ mod overruled;
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use crate::features::Features;
 use crate::params::update::{
     KNOWN_SHARE, MIN_TOPIC_TEXTS, OUTWEIGHING_ANSWERS, SPLIT_LEAD, SYNONYM_SHARE,
 };
 use cctop_common::options::MAX_TOPICS;
-use ndarray::ArrayView2;
 
 use crate::constraints::answers::{Answer, Constraints, ordered};
 use crate::constraints::constrained_points::constrained_points;
 use crate::infer::previous::PreviousModel;
-use crate::infer::topics::{Clustering, InferenceOptions, infer_topics_from};
+use crate::infer::topics::{Clustering, Estimates, InferenceOptions, infer_topics_from};
 use crate::linalg::{cluster_members, commonest};
 use crate::novelty::RowStatus;
 use crate::params::inference::CONSTRAINED_POINT_WEIGHT;
@@ -29,6 +29,8 @@ pub struct PreviousTopics<'a> {
     pub known: &'a [bool],
     /// This many answers, the first, are its own.
     pub old_answers: usize,
+    /// This many of the labels are answers to new picks.
+    pub new_picks: usize,
     /// If it is an unsupervised model, made without answers: the topic that each row was labelled with.
     pub unsupervised_labels: Option<&'a [Option<usize>]>,
     /// The topics that a person has edited, which never merge into another.
@@ -57,18 +59,20 @@ pub struct Alignment {
     pub topic_of_label: BTreeMap<usize, usize>,
     /// The rows of novel groups that nobody has judged. They belong to no topic yet.
     pub set_aside: Vec<usize>,
-    pub noise_rate: f32,
+    pub estimates: Estimates,
     /// Whether new evidence is about a novel group, which the model must then get to know.
     pub settles_novelty: bool,
 }
 
 /// A label below `before.topics` names that topic, and any other is a new name. Labels always hold.
-pub fn align_topics(
-    vectors: ArrayView2<f32>,
+pub fn align_topics<'a>(
+    features: impl Into<Features<'a>>,
     constraints: &Constraints,
     before: &PreviousTopics,
     seed: u64,
 ) -> Alignment {
+    let features = features.into();
+    let vectors = features.vectors;
     let rows = (before.known.iter().zip(before.topic_of_row))
         .map(|(&known, &topic)| match known {
             true => RowStatus::Known(Some(topic)),
@@ -80,8 +84,8 @@ pub fn align_topics(
     let review = overruled::review(old, new, |row| {
         (!previous.novel[row]).then_some(before.topic_of_row[row])
     });
-    let outweighed =
-        (before.unsupervised_labels).filter(|_| new.len() >= OUTWEIGHING_ANSWERS * before.topics);
+    let outweighed = (before.unsupervised_labels)
+        .filter(|_| new.len() + before.new_picks >= OUTWEIGHING_ANSWERS * before.topics);
     previous.is_evidence = outweighed.is_none();
     for (row, topic) in previous.rows.iter_mut().zip(before.topic_of_row) {
         if *row != RowStatus::New && review.reopened.contains(topic) {
@@ -101,7 +105,7 @@ pub fn align_topics(
     );
     let chosen = Constraints {
         answers: old,
-        labels: &[],
+        ..Constraints::default()
     };
     // Random pairs are grouped by their share of "same", which chosen ones would distort.
     let old = match constrained_rows.is_empty() && !constrained_points(vectors, &chosen).is_empty()
@@ -111,14 +115,14 @@ pub fn align_topics(
     };
     let constraints = Constraints {
         answers: &[&old, new].concat(),
-        labels: constraints.labels,
+        ..*constraints
     };
     let options = InferenceOptions {
         num_topics: None,
         seed,
     };
     let fresh = infer_topics_from(
-        vectors,
+        features,
         &Constraints {
             labels,
             ..constraints
@@ -211,7 +215,7 @@ impl<'a> Comparison<'a> {
             split_from: Vec::new(),
             topic_of_label: BTreeMap::new(),
             set_aside: Vec::new(),
-            noise_rate: self.fresh.noise_rate,
+            estimates: self.fresh.estimates.clone(),
             settles_novelty: (0..self.judged.len())
                 .any(|row| self.judged[row] && self.previous.novel[row]),
         };

@@ -8,7 +8,7 @@ export const $ = (id) => document.getElementById(id);
 const number = (value) => value.toLocaleString("en");
 export const counted = (count, noun) => `${number(count)} ${noun}${count === 1 ? "" : "s"}`;
 const percent = (share) => `${(100 * share).toFixed(share > 0 && share < 0.0995 ? 1 : 0)}%`;
-const copyOf = (template) => $(template).content.firstElementChild.cloneNode(true);
+export const copyOf = (template) => $(template).content.firstElementChild.cloneNode(true);
 const holding = (tag, text) => fill(document.createElement(tag), text);
 
 export function showTopics(overview, view) {
@@ -49,16 +49,16 @@ $("filter").addEventListener("keydown", (event) => ["Enter", "Escape"].includes(
 
 function advice(overview, { answered, goal, result, ready, question }) {
   if (goal) {
-    const method = "These pairs are drawn at random to measure the model, which never trains on them.";
+    const method = "These questions are drawn at random to measure the model, which never trains on them.";
     return {
       done: !!result,
       verdict: `Audit: ${number(answered)} of ${number(goal)}`,
-      reason: `${method} ${result ? "The command here names the weakest topics." : "Skip as few as you can."}`,
+      reason: `${method} ${result ? "The command here says where it is weakest." : "Skip as few as you can."}`,
       progress: result ? 1 : answered / goal,
     };
   }
   if (ready && !question) {
-    return { done: true, verdict: "You can stop: nothing is left to ask", reason: "Every pair has been asked.", progress: 1 };
+    return { done: true, verdict: "You can stop: nothing is left to ask", reason: "Every question has been asked.", progress: 1 };
   }
   const general = adviceOnAllTopics(overview, answered);
   const novelty = overview?.novelty;

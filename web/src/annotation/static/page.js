@@ -1,6 +1,7 @@
 // The question, the keys and the calls to cctop. People's texts only ever become `textContent`.
 
 import { $, counted, showAdvice, showSteps, showTopics } from "./overview.js";
+import { addChoices, onPick, pickKey, showChoices } from "./picks.js";
 import { fillLines } from "./text.js";
 
 const KEYS = { s: "same", y: "same", d: "different", n: "different", k: "skip", u: "undo", z: "undo" };
@@ -10,7 +11,7 @@ const TIMEOUT_MS = 15000;
 // Above this many characters, both texts are set smaller.
 const LONG_TEXT = 220;
 const NEEDS_NAME = 428;
-// Nobody reads two texts sooner, so what comes earlier is a double tap or a key that bounced.
+// Nobody reads a question sooner, so what comes earlier is a double tap or a key that bounced.
 const UNSEEN_MS = 300;
 const ANSWERS = ["same", "different", "skip"];
 
@@ -77,10 +78,12 @@ async function poll() {
 }
 
 async function act(action) {
-  if (saving || $(action).disabled || $(action).ariaDisabled) return;
+  // A pick is open whenever a skip is.
+  const button = $(action.pick ? "skip" : action);
+  if (saving || button.disabled || button.ariaDisabled) return;
   saving = true;
   actions += 1;
-  $(action).animate({ scale: [0.96, 0.96] }, 120);
+  if (!action.pick) button.animate({ scale: [0.96, 0.96] }, 120);
   try {
     const next = await takeTurn([view.turn, action]);
     const expired = next.turn !== view.turn && next.turn !== (view.turn + 1) >>> 0;
@@ -140,24 +143,43 @@ function showQuestion() {
   $("again").hidden = !question?.again;
   if (!question) {
     shownQuestion = "";
-    if (result) showPause(answered >= goal ? "The audit is complete" : "The audit has no more pairs", result, false);
+    if (result) showPause(answered >= goal ? "The audit is complete" : "The audit has no more questions", result, false);
     else if (!ready && goal) showPause("The model is placing your texts", "The terminal shows how long that takes.", true);
     else if (!ready) showPause("Reading your texts", "The first question comes in a few seconds.", true);
     else showPause("Nothing is left to ask", others.length ? "Others may still hold a question each." : "", false);
     return;
   }
-  if (shownQuestion === JSON.stringify(question)) return;
-  shownQuestion = JSON.stringify(question);
+  const { texts, again, choices } = question;
+  if (shownQuestion === JSON.stringify([texts, again])) return choices && addChoices(choices);
+  shownQuestion = JSON.stringify([texts, again]);
   holdAnswers();
+  showKind(choices);
   const isLong = ({ text }) => text.length > LONG_TEXT || text.split("\n").length > 5;
-  $("texts").classList.toggle("long", question.texts.some(isLong));
-  question.texts.forEach(({ id, text, cut }, side) => {
+  $("texts").classList.toggle("long", texts.some(isLong));
+  texts.forEach(({ id, text, cut, dropped }, side) => {
     const card = $("texts").children[side];
-    fillLines(card.querySelector(".text"), cut ? `${text}…` : text);
+    fillLines(card.querySelector(".text"), cut ? `${text}…` : text, dropped);
+    card.querySelector(".legend").hidden = !dropped.length;
     card.querySelector(".source").textContent = (cut ? "Only the start is shown · " : "") + (id && `id ${id}`);
-    card.querySelector(".scroll").scrollTop = 0;
+    // Mail headers may fill the whole card.
+    const [scroll, start] = [card.querySelector(".scroll"), card.querySelector(".kept")];
+    scroll.scrollTop = Math.max(0, (start?.offsetTop ?? 0) - scroll.clientHeight / 2);
     markOverflow(card);
   });
+}
+
+// `choices` are a pick's, and a pair has none.
+function showKind(choices) {
+  write("prompt", choices ? "Which topic is this?" : "Do these two belong together?");
+  $("asking").classList.toggle("pick", !!choices);
+  $("picking").hidden = !choices;
+  $("texts").children[1].hidden = $("same").hidden = $("different").hidden = !!choices;
+  for (const [action, ofPick, ofPair] of [["skip", "0", "K"], ["undo", "-", "U"]]) {
+    $(action).querySelector("kbd").textContent = $(action).ariaKeyShortcuts = choices ? ofPick : ofPair;
+  }
+  $("texts").children[1].querySelector(".text").replaceChildren();
+  if (choices) showChoices(choices);
+  else $("search").blur();
 }
 
 // Unlike `disabled`, this leaves a button its focus and its look.
@@ -189,6 +211,12 @@ function askName() {
 addEventListener("keydown", (event) => {
   // A held Enter would press the button that has the focus over and over.
   if (event.repeat && event.key === "Enter") event.preventDefault();
+  if ($("asking").classList.contains("pick")) {
+    const action = pickKey(event);
+    if (action) event.preventDefault();
+    if (action && !event.repeat) act(action);
+    return;
+  }
   if (event.repeat || event.ctrlKey || event.metaKey || event.altKey || event.target.closest("input, dialog")) return;
   // On a keyboard for another script, the key's place counts.
   const letter = /^[ -~]+$/.test(event.key) ? event.key : event.code.replace("Key", "");
@@ -206,7 +234,8 @@ $("actions").addEventListener("mousedown", (event) => {
   event.preventDefault();
   document.activeElement.blur();
 });
-for (const card of $("texts").children) {
+onPick((pick) => act({ pick }));
+for (const card of $("texts").querySelectorAll("article")) {
   card.querySelector(".scroll").addEventListener("scroll", () => markOverflow(card));
   new ResizeObserver(() => markOverflow(card)).observe(card);
 }

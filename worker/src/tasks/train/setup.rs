@@ -2,7 +2,7 @@
 
 use anyhow::{Result, ensure};
 use cctop_clustering::constraints::answers::{Answer, answers_of};
-use cctop_clustering::constraints::implied::implied_answers;
+use cctop_clustering::constraints::implied::{implied_answers, pairs_of_picks};
 use cctop_common::job::supervision::{PseudoLabels, Supervision};
 use cctop_common::job::task::{Objective, TrainTask};
 use cctop_common::model::HeadKind;
@@ -29,15 +29,11 @@ pub fn build_trainer(context: &TaskContext, task: &TrainTask) -> Result<Trainer>
             .saturating_mul(schedule.batch.min(examples.len()))
             .min(MAX_IMPLIED_ANSWERS);
         let implied = implied_answers(
-            &answers_of(&supervision),
+            &pairs(&supervision, task.seed),
             room.saturating_sub(examples.len().next_multiple_of(schedule.batch)),
             task.seed,
         );
-        examples.extend(
-            implied
-                .into_iter()
-                .map(|Answer { a, b, same }| Example::Pair { a, b, same }),
-        );
+        examples.extend(implied.into_iter().map(example));
     }
     let config = TrainConfig {
         tokens: context.tokens(&tokenizer, &task.shards)?,
@@ -58,6 +54,19 @@ pub fn build_trainer(context: &TaskContext, task: &TrainTask) -> Result<Trainer>
     Ok(Trainer::new(encoder, weights, config, policy))
 }
 
+/// The answered pairs, and those that the picks imply.
+fn pairs(supervision: &Supervision, seed: u64) -> Vec<Answer> {
+    [
+        answers_of(supervision),
+        pairs_of_picks(&supervision.picks, seed),
+    ]
+    .concat()
+}
+
+fn example(Answer { a, b, same, .. }: Answer) -> Example {
+    Example::Pair { a, b, same }
+}
+
 fn examples_and_loss(
     context: &TaskContext,
     task: &TrainTask,
@@ -65,10 +74,9 @@ fn examples_and_loss(
 ) -> Result<(Vec<Example>, Loss)> {
     let width = task.encoder.architecture.width;
     let pairs = || {
-        supervision
-            .answers
-            .iter()
-            .map(|&(a, b, same)| Example::Pair { a, b, same })
+        pairs(supervision, task.seed)
+            .into_iter()
+            .map(example)
             .collect()
     };
     Ok(match task.objective {

@@ -1,0 +1,133 @@
+//! A stretch of questions over one set of vectors. It turns answers about texts into answers about rows, and back.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use cctop_clustering::active::strategy::{QueryStrategy, Question};
+use cctop_clustering::constraints::answers::{Answer, AnswerOrigin, Pick, Response};
+use cctop_clustering::infer::previous::PreviousModel;
+use cctop_common::cleaning::Cleaner;
+use cctop_common::names::Names;
+use cctop_tables::pairs::{AnswerRow, Reply};
+use cctop_tables::texts::Corpus;
+
+use super::classes::{Choice, Classes};
+
+/// Which text of the corpus each vector belongs to.
+pub struct RowIndex {
+    pub texts: Vec<usize>,
+    pub of_text: HashMap<usize, usize>,
+    /// How many of the first rows are a sample of the texts. The rest were answered, or came with the model.
+    pub sampled: usize,
+    /// The model's view of them, if there is a model.
+    pub previous: Option<PreviousModel>,
+}
+
+/// Numbers the texts, the annotators and the classes of answers.
+pub struct AnswerIndex {
+    pub rows: Arc<RowIndex>,
+    pub classes: Classes,
+    pub annotators: Names,
+    pub corpus: Arc<Corpus>,
+    pub cleaner: Arc<Cleaner>,
+}
+
+impl AnswerIndex {
+    /// Takes in an answer, and returns it in numbers if its texts have rows.
+    pub fn add(&mut self, answer: &AnswerRow) -> Option<Response> {
+        let annotator = self.annotators.number(&answer.by);
+        let row = |text: usize| self.rows.of_text.get(&text).copied();
+        Some(match answer.reply.as_ref()? {
+            &Reply::Same(same) => {
+                let origin = AnswerOrigin {
+                    annotator,
+                    is_chosen: answer.is_chosen,
+                };
+                Response::Pair(Answer {
+                    a: row(answer.a)?,
+                    b: row(answer.b)?,
+                    same,
+                    origin,
+                })
+            }
+            Reply::Topic(name) => {
+                let class = self.classes.add(
+                    name,
+                    (answer.a, annotator),
+                    wording(&self.corpus, &self.cleaner),
+                );
+                Response::Pick(Pick {
+                    row: row(answer.a)?,
+                    class,
+                    annotator,
+                })
+            }
+        })
+    }
+}
+
+fn wording(corpus: &Corpus, cleaner: &Cleaner) -> impl Fn(usize) -> String {
+    |text| cleaner.clean(&corpus.texts[text].text).kept.into()
+}
+
+pub struct Round {
+    pub strategy: QueryStrategy,
+    pub index: AnswerIndex,
+}
+
+impl Round {
+    pub fn next(&mut self, count: usize) -> Vec<AnswerRow> {
+        let texts = &self.index.rows.texts;
+        let row = |question| match question {
+            Question::Pair(a, b) => AnswerRow::pair(texts[a], texts[b], None),
+            Question::Pick(row) => AnswerRow::pick(texts[row]),
+        };
+        let chosen = |question| AnswerRow {
+            is_chosen: true,
+            ..row(question)
+        };
+        self.strategy.next(count).into_iter().map(chosen).collect()
+    }
+
+    /// Every topic so far, the likeliest for this text first.
+    pub fn choices(&self, text: usize) -> Vec<Choice> {
+        let row = self.index.rows.of_text.get(&text);
+        self.index
+            .classes
+            .ranked(row.map_or(&[], |&row| self.strategy.scores(row)))
+    }
+
+    /// Takes in an answer in place of its annotator's `earlier` one. A row without a reply only withdraws that.
+    pub fn record(&mut self, answer: &AnswerRow, earlier: Option<&Reply>) {
+        let index = &mut self.index;
+        match earlier {
+            // Answers to a pair add up, so the opposite one cancels an answer.
+            Some(Reply::Same(same)) => self.record(
+                &AnswerRow {
+                    reply: Some(Reply::Same(!same)),
+                    ..answer.clone()
+                },
+                None,
+            ),
+            Some(Reply::Topic(_)) => {
+                let annotator = index.annotators.number(&answer.by);
+                index.classes.withdraw(
+                    (answer.a, annotator),
+                    wording(&index.corpus, &index.cleaner),
+                );
+                if let Some(&row) = index.rows.of_text.get(&answer.a) {
+                    self.strategy.record_pick(row, annotator, None);
+                }
+            }
+            None => {}
+        }
+        match self.index.add(answer) {
+            Some(Response::Pair(answer)) => self.strategy.record(answer),
+            Some(Response::Pick(pick)) => {
+                self.strategy
+                    .record_pick(pick.row, pick.annotator, Some(pick.class))
+            }
+            None => {}
+        }
+    }
+}

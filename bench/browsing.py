@@ -2,6 +2,7 @@
 
 import contextlib
 import os
+import random
 import shutil
 import subprocess
 from collections.abc import Iterator
@@ -41,7 +42,7 @@ def asking(page: Page, *args: object) -> Iterator[int]:
         try:
             assert program.stdout
             page.goto(program.stdout.readline().strip())
-            page.locator("#same:enabled").wait_for()
+            page.locator("#skip:enabled").wait_for()
             yield program.pid
         finally:
             program.terminate()
@@ -49,10 +50,19 @@ def asking(page: Page, *args: object) -> Iterator[int]:
 
 def answer(page: Page, label_of: dict[str, str], wrongly: bool = False) -> float:
     """Returns the milliseconds until the next question showed."""
-    page.wait_for_function("() => !document.getElementById('same').ariaDisabled")
-    first, second = (label_of[text] for text in page.locator(".text").all_text_contents())
+    page.wait_for_function("() => !document.getElementById('skip').ariaDisabled")
+    first, second = page.locator(".text").all_text_contents()
+    if second:
+        key = "s" if (label_of[first] == label_of[second]) != wrongly else "d"
+    else:
+        others = sorted(set(label_of.values()) - {label_of[first]}) if wrongly else []
+        page.fill("#search", random.Random(first).choice(others) if others else label_of[first])
+        # A name that is new, and a part of an old one, is offered last.
+        if page.locator(".choice.fresh").count():
+            page.keyboard.press("ArrowUp")
+        key = "Enter"
     page.evaluate(TIME_NEXT_KEY)
-    page.keyboard.press("s" if (first == second) != wrongly else "d")
+    page.keyboard.press(key)
     return float(page.evaluate("window.shown"))
 
 

@@ -2,7 +2,7 @@
 
     python bench/page_speed.py DATA [--answers 600] [--pause 0.25]
 
-The texts are those of every set in DATA, and then two of one label joined until there are enough.
+The texts are those of six sets in DATA, and then two of one label joined until there are enough.
 """
 
 import argparse
@@ -19,10 +19,11 @@ from memory import note_peaks
 from runner import read_rows, write_rows
 
 TEXTS = 200_000
+SETS = ["ag_news", "banking77", "clinc150", "dbpedia", "stackoverflow", "trec"]
 
 
 def corpus(data: Path) -> dict[str, str]:
-    files = sorted([*data.glob("*/train.csv.gz"), *data.glob("*/test.csv.gz")])
+    files = [data / name / f"{split}.csv.gz" for name in SETS for split in ("train", "test")]
     label_of = {row["text"].strip(): f"{file.parent.name} {row['label']}" for file in files for row in read_rows(file)}
     neighbours = itertools.pairwise(sorted(label_of, key=label_of.__getitem__))
     joined = [(f"{a} {b}", label_of[a]) for a, b in neighbours if label_of[a] == label_of[b]]

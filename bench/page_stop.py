@@ -2,7 +2,7 @@
 
     python bench/page_stop.py DATA banking77 clinc150 [--wrong 0.1]
 
-Scores are test accuracies of frozen models. `simulated` is the same number of answers from `ask --simulate`.
+Scores are test accuracies of frozen models. The second half of the answers comes from `ask --simulate`.
 """
 
 import argparse
@@ -15,7 +15,7 @@ from browsing import answer, asking, browser_page, caught_up
 from runner import cctop, read_rows
 
 # The page is given time to refit after this many answers, as it has between a person's.
-STRIDE = 100
+STRIDE = 50
 MAX_ANSWERS = 3000
 
 
@@ -29,16 +29,9 @@ def measure(folder: Path, wrong: float, work: Path) -> None:
             waits += [answer(page, label_of, slips.random() < wrong) for _ in range(STRIDE)]
             answered = int(page.locator("#answered").inner_text().split()[0].replace(",", ""))
 
-    first: dict[frozenset[str], bool] = {}
-    again = []
-    for row in read_rows(work / "page.csv"):
-        ends = frozenset((row["text_a"], row["text_b"]))
-        if row["action"] == "again":
-            again.append(first[ends])
-        first[ends] = (label_of[row["text_a"]] == label_of[row["text_b"]]) != (row["same"] == "yes")
-
     def accuracy(pairs: Path, answers: int) -> str:
-        cctop("ask", texts, "--pairs", pairs, "--simulate", "label", "--budget", answers, "--wrong", wrong, "--frozen")
+        simulating = ("--simulate", "label", "--budget", answers, "--wrong", wrong, "--questions", "auto")
+        cctop("ask", texts, "--pairs", pairs, *simulating, "--frozen")
         cctop("train", texts, "--pairs", pairs, "--frozen", "-o", work / "model", "--force")
         scoring = ("--label-column", "label", "--precision", "fast", "--json")
         return f"{json.loads(cctop('eval', work / 'model', folder / 'test.csv.gz', *scoring))['acc']:.3f}"
@@ -46,8 +39,7 @@ def measure(folder: Path, wrong: float, work: Path) -> None:
     print(
         f"{folder.name}: stop at {len(waits)} answers, {accuracy(work / 'page.csv', answered)}; "
         f"twice as many, {accuracy(work / 'page.csv', 2 * answered)}; "
-        f"simulated, {accuracy(work / 'simulated.csv', len(waits))}; "
-        f"{len(again)} asked again, {sum(again)} of them wrong at first; slowest question {max(waits):.0f} ms",
+        f"slowest question {max(waits):.0f} ms",
         flush=True,
     )
 

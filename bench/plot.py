@@ -1,4 +1,4 @@
-"""Draw accuracy against answers from accuracy.csv, and print its means as a table.
+"""Draw accuracy against answers and against words read from accuracy.csv, and print its means as a table.
 
 python bench/plot.py
 """
@@ -11,13 +11,21 @@ import matplotlib.pyplot as plt
 from runner import Row, read_rows
 
 HERE = Path(__file__).parent
-SETS = {"banking77": "Banking77", "clinc150": "CLINC150", "stackoverflow": "StackOverflow", "trec": "TREC"}
-WAYS = {
-    "chosen": ("Questions that cctop chose", "#0072b2", "o"),
-    "labels": ("Labels on as many random texts", "#e69f00", "s"),
-    "random": ("Random pairs", "#777777", "^"),
+SETS = {
+    "it_helpdesk": "IT helpdesk",
+    "cfpb_product": "Bank complaints",
+    "20ng_raw": "20 Newsgroups",
+    "stackoverflow": "StackOverflow",
+    "banking77": "Banking77",
 }
-COUNTS = (250, 500, 1000, 2000)
+WAYS = {
+    "auto": ("cctop", "#0072b2", "o"),
+    "chosen": ("cctop, pairs alone", "#56b4e9", "^"),
+    "logistic": ("Logistic regression", "#777777", "v"),
+    "setfit": ("SetFit", "#e69f00", "s"),
+    "bertopic": ("BERTopic", "#cc79a7", "D"),
+}
+COUNTS = (50, 100, 200, 500, 1000)
 
 Runs = dict[tuple[str, str, int, str], list[Row]]
 
@@ -28,18 +36,22 @@ def average(rows: list[Row], column: str) -> float:
 
 def draw(runs: Runs) -> None:
     plt.rcParams |= {"svg.hashsalt": "cctop", "axes.spines.top": False, "axes.spines.right": False}
-    figure, panels = plt.subplots(1, len(SETS), figsize=(10, 3.2), sharey=True, layout="constrained")
-    for panel, (name, title) in zip(panels, SETS.items(), strict=True):
+    figure, panels = plt.subplots(2, len(SETS), figsize=(11, 5.6), sharey=True, layout="constrained")
+    for by_answers, by_words, (name, title) in zip(*panels, SETS.items(), strict=True):
         for way, (label, colour, marker) in WAYS.items():
-            counts = [count for count in COUNTS if (name, way, count, "frozen") in runs]
-            accuracies = [average(runs[name, way, count, "frozen"], "acc") for count in counts]
-            panel.plot(counts, accuracies, label=label, color=colour, marker=marker)
-        panel.set(title=title, xscale="log", xlabel="Answers")
-        panel.set_xticks(COUNTS, map(str, COUNTS))
-        panel.minorticks_off()
+            points = [runs[key] for count in COUNTS if (key := (name, way, count, "frozen")) in runs]
+            for panel, column in [(by_answers, "answers"), (by_words, "words_read")]:
+                line = [[average(rows, axis) for rows in points] for axis in (column, "acc")]
+                panel.plot(*line, label=label, color=colour, marker=marker, markersize=4)
+        by_answers.set(title=title, xscale="log", xlabel="Answers")
+        by_answers.set_xticks(COUNTS, map(str, COUNTS))
+        by_answers.minorticks_off()
+        by_words.set(xscale="log", xlabel="Words read", xlim=(7e2, 1e6))
+    for panel in panels.flat:
         panel.grid(axis="y", alpha=0.3)
-    panels[0].set_ylabel("Test accuracy")
-    figure.legend(*panels[0].get_legend_handles_labels(), loc="outside lower center", ncols=3, frameon=False)
+    for panel in panels[:, 0]:
+        panel.set_ylabel("Test accuracy")
+    figure.legend(*panels[0, 0].get_legend_handles_labels(), loc="outside lower center", ncols=5, frameon=False)
     figure.savefig(HERE.parent / "docs/accuracy.svg", metadata={"Date": None})
 
 

@@ -133,6 +133,9 @@ pub mod graph {
 pub mod words {
     /// A word in fewer texts is left out. It would gain little, and a model that held it could tell what they say.
     pub const MIN_TEXTS: usize = 5;
+    /// Words count only if those that are left make up this share of the texts' words. In a smaller corpus, hardly
+    /// any but filler are left, and they would mislead.
+    pub const MIN_COVERAGE: f32 = 0.62;
     /// The most words that count. It bounds the head, which has a weight for each word and topic.
     pub const MAX_WORDS: usize = 12_000;
     /// A word in more texts has no say in which are neighbours. It bounds the search's time.
@@ -202,7 +205,7 @@ pub mod inference {
     /// The same where topics are only guessed. Whitening by those would erase what parts two merged topics.
     pub const GUESSED_SHRINKAGE: f32 = 50.0;
     /// The log-odds that a merger needs when no answer confirms it. A wrong merger loses a whole topic.
-    pub const MERGE_MARGIN: f32 = 0.8;
+    pub const MERGE_MARGIN: f32 = 0.7;
     /// Among picks, the log-odds that such a merger gains instead, since picks seek out the topics that are missing.
     pub const PICKED_MERGE_BONUS: f32 = 1.0;
     /// One "same" can join clusters that the vectors put far apart: its prior odds are at least this times the larger
@@ -332,10 +335,12 @@ pub mod active {
     pub const MAX_CHANCE_JUDGED: f32 = 0.75;
     /// The same for a micro-cluster that nobody was asked about, where less is at stake.
     pub const MAX_CHANCE_NEW: f32 = 0.97;
-    /// The probability that a cluster is one topic with some other that the vectors put far away.
+    /// The least probability that a cluster is one topic with some other that the vectors put far away.
     pub const DISTANT_MATCH_CHANCE: f32 = 0.1;
-    /// It grows by this times the squared share of "different" answers, which shows how little the vectors foretell.
+    /// It rises to this times the squared share of "different" answers, which shows how little the vectors foretell.
     pub const DISTANT_MATCHES_IF_DIFFERENT: f32 = 6.0;
+    /// Among more clusters than this, it rises less, since "different" is then usual even between close ones.
+    pub const FEW_CLUSTERS: f32 = 25.0;
     /// What is left of a question's score for each pending question about the same part. It makes a batch diverse.
     pub const PENDING_PART: f32 = 0.6;
     /// What is left of it for each pending question about the same two clusters.
@@ -387,7 +392,7 @@ pub mod head {
     /// The shrinkage of the head's whitening. More whitens less, and fits the training texts less closely.
     pub const SHRINKAGE: f32 = 1.5;
     /// From 0, where all texts weigh the same, to 1, where all topics do. It keeps rare topics from being crowded out.
-    pub const BALANCE: f32 = 0.4;
+    pub const BALANCE: f32 = 0.6;
     /// The words' learning rate beside the prototypes', where they have their usual weight.
     pub const WORD_RATE: f32 = 25.0;
     /// The texts for each centre of the training texts. Fewer fit the texts more closely, and could tell of them.

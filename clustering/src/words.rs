@@ -9,7 +9,7 @@ use ndarray::{Array1, Array2, Axis};
 use rand::rngs::ChaCha8Rng;
 use rand::{RngExt, SeedableRng};
 
-use crate::params::words::{LATENT_ITERATIONS, LATENT_WIDTH, MAX_WORDS, MIN_TEXTS};
+use crate::params::words::{LATENT_ITERATIONS, LATENT_WIDTH, MAX_WORDS, MIN_COVERAGE, MIN_TEXTS};
 
 /// A word's place in a [`Vocabulary`], and its weight in a text.
 pub type WordWeight = (u32, f32);
@@ -72,9 +72,15 @@ pub struct WordVectors {
 impl WordVectors {
     pub fn new(counts: &WordCounts) -> Self {
         let vocabulary = Vocabulary::fit(counts);
-        let rows = (0..counts.texts())
-            .map(|text| vocabulary.vector(counts.of(text)))
-            .collect();
+        let texts = || (0..counts.texts()).map(|text| counts.of(text));
+        let rows = Vec::from_iter(texts().map(|text| vocabulary.vector(text)));
+        let (kept, all): (usize, usize) = (
+            rows.iter().map(Vec::len).sum(),
+            texts().map(<[_]>::len).sum(),
+        );
+        if (kept as f32) < MIN_COVERAGE * all as f32 {
+            return Self::default();
+        }
         Self { vocabulary, rows }
     }
 
@@ -153,4 +159,23 @@ impl WordIndex {
             }
         }
     }
+}
+
+#[test]
+fn a_corpus_that_shares_only_filler_has_no_words() {
+    let vocabulary_with = |shared: u32| {
+        let mut counts = WordCounts::default();
+        for text in 0..20 {
+            counts.push(&Vec::from_iter((0..10).map(|word| {
+                if word < shared {
+                    word
+                } else {
+                    100 + 10 * text + word
+                }
+            })));
+        }
+        WordVectors::new(&counts).vocabulary.ids
+    };
+    assert_eq!(vocabulary_with(4), [0u32; 0]);
+    assert_eq!(vocabulary_with(8), Vec::from_iter(0..8));
 }

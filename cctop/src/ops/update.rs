@@ -181,8 +181,11 @@ pub fn update(client: &Client, mut options: UpdateOptions, context: &Context) ->
     if !learns {
         context.info("With nothing new to learn, the topics stay as they are.");
     }
+    let picks = answers.all.iter().filter(|row| row.is_pick() && !row.test);
     let job = Job::Update(Box::new(UpdateJob {
         next: TrainJob {
+            // An update's supervision holds its picks as labels.
+            answers: training_set.supervision.answers.len() + picks.count(),
             encoder_source: options
                 .encoder
                 .clone()

@@ -6,8 +6,9 @@ use crate::constraints::answers::{Answer, answer_weight, ordered};
 use crate::infer::partition::{Candidate, MergeRule, Partition};
 use crate::linalg::argmax;
 use crate::params::active::{
-    DISTANT_MATCH_CHANCE, DISTANT_MATCHES_IF_DIFFERENT, MAX_CHANCE_JUDGED, MAX_CHANCE_NEW,
-    MAX_SIZE_EXPONENT, PENDING_CLUSTERS, PENDING_PART, SIZE_EXPONENT, SIZE_EXPONENT_PER_NOISE,
+    DISTANT_MATCH_CHANCE, DISTANT_MATCHES_IF_DIFFERENT, FEW_CLUSTERS, MAX_CHANCE_JUDGED,
+    MAX_CHANCE_NEW, MAX_SIZE_EXPONENT, PENDING_CLUSTERS, PENDING_PART, SIZE_EXPONENT,
+    SIZE_EXPONENT_PER_NOISE,
 };
 
 /// Pairs of rows that were answered or handed out, as `ordered` gives them.
@@ -25,8 +26,8 @@ pub(crate) struct QueryQueue {
     partition: Partition,
     representatives: Vec<Representative>,
     noise_rate: f32,
-    /// The chance that a cluster is one topic with some other that the vectors put far away.
-    distant_chance: f32,
+    /// The share of the answers that are "different".
+    different_share: f32,
     /// For each group.
     best: Vec<Option<Question>>,
     /// Pairs of micro-clusters that were handed out and not yet answered.
@@ -52,8 +53,7 @@ impl QueryQueue {
             partition,
             representatives,
             noise_rate,
-            distant_chance: DISTANT_MATCH_CHANCE
-                + DISTANT_MATCHES_IF_DIFFERENT * different_share.powi(2),
+            different_share,
             best,
             pending: Vec::new(),
         };
@@ -172,10 +172,10 @@ impl QueryQueue {
         } else if !partition.judged[part[0]] {
             chance.min(MAX_CHANCE_NEW)
         } else if whole && part.len() > 1 && candidate.linkage.constraint_log_odds == 0.0 {
-            chance.clamp(
-                (self.distant_chance / groups as f32).min(MAX_CHANCE_JUDGED),
-                MAX_CHANCE_JUDGED,
-            )
+            let unforeseen = DISTANT_MATCHES_IF_DIFFERENT * self.different_share.powi(2);
+            let distant = unforeseen.min(1.0) * (FEW_CLUSTERS / groups as f32).min(1.0);
+            let floor = distant.max(DISTANT_MATCH_CHANCE) / groups as f32;
+            chance.clamp(floor.min(MAX_CHANCE_JUDGED), MAX_CHANCE_JUDGED)
         } else {
             chance.min(MAX_CHANCE_JUDGED)
         }

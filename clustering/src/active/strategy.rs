@@ -11,7 +11,7 @@ use rand::rngs::ChaCha8Rng;
 use crate::active::pairs::PairStrategy;
 use crate::active::picks::PickQueue;
 use crate::active::synonyms::Suspects;
-use crate::classify::gaussian_process::Observation;
+use crate::classify::observation::Observation;
 use crate::classify::reliability::Reliability;
 use crate::constraints::answers::{Answer, Constraints, Pick};
 use crate::constraints::constrained_points::constrained_points;

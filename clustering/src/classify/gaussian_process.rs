@@ -1,5 +1,6 @@
 //! Gaussian process regression from texts to one-hot topics, which is kernel ridge regression with variances.
 
+use crate::classify::observation::Observation;
 use ndarray::{Array2, ArrayView2, Axis};
 
 use crate::classify::reliability::Reliability;
@@ -9,15 +10,6 @@ use crate::params::kernel::MAX_LEARNT_FROM;
 
 /// Bounds the rows of a kernel matrix that are held at once.
 const CHUNK_TEXTS: usize = 4096;
-
-/// That a text has a topic.
-#[derive(Clone, Copy, Debug)]
-pub(crate) struct Observation {
-    pub text: usize,
-    pub topic: usize,
-    /// Who said so, unless it was inferred from other evidence.
-    pub annotator: Option<usize>,
-}
 
 pub(crate) struct GaussianProcess<'a> {
     kernel: Kernel<'a>,

@@ -7,5 +7,6 @@ pub mod word_head;
 
 pub(crate) mod calibration;
 pub(crate) mod gaussian_process;
+pub(crate) mod observation;
 pub(crate) mod prototypes;
 pub(crate) mod reliability;

@@ -5,7 +5,7 @@
 
 use ndarray::Array2;
 
-use crate::classify::gaussian_process::Observation;
+use crate::classify::observation::Observation;
 use crate::linalg::{row, softmax};
 use crate::params::kernel::{RANDOM_RATE_PRIOR, SHARPNESS_RANGE, USUAL_SHARPNESS};
 

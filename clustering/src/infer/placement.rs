@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 
 use ndarray::{Array2, ArrayView2};
 
-use crate::classify::gaussian_process::Observation;
+use crate::classify::observation::Observation;
 use crate::classify::prototypes::{Target, WordExamples, fit_prototypes};
 use crate::classify::reliability::Reliability;
 use crate::constraints::answers::Constraints;
@@ -151,7 +151,9 @@ impl InferenceState {
         // Where nothing was answered, a micro-cluster's most typical text stands for it.
         let is_needed = |&one: &usize| {
             let members = &topics.members[topics.group_of[one]];
-            topics.judged[one]
+            // A new topic has few answers beside the old ones, and would lose its outskirts to them.
+            !initial.previous_labels.is_empty()
+                || topics.judged[one]
                 || members
                     .iter()
                     .all(|&member| member >= micro_clusters.constrained)

@@ -5,7 +5,8 @@ use ndarray::{Array2, Axis};
 use rand::rngs::ChaCha8Rng;
 use rand::seq::SliceRandom;
 
-use crate::classify::gaussian_process::{GaussianProcess, Observation, fit_kernel};
+use crate::classify::gaussian_process::{GaussianProcess, fit_kernel};
+use crate::classify::observation::Observation;
 use crate::classify::reliability::Reliability;
 use crate::features::Features;
 use crate::graph::kernel::{Kernel, KernelWeights};

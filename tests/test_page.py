@@ -105,7 +105,7 @@ def test_the_page_shows_the_topics_and_says_when_to_stop(start: Start, page: Pag
     page.goto(program.link)
     ana = Annotator(program)
     ana.answer(30)
-    expect(page.locator("#reason")).to_contain_text("The last 30 answers moved")
+    expect(page.locator("#reason")).to_contain_text("The last 15 answers moved")
     expect(page.locator("#verdict")).to_have_text("Keep going")
     for answers in range(80, 331, 50):
         ana.answer(50)

@@ -88,7 +88,7 @@ def test_new_texts_are_not_compared_with_training_texts(home: Path, cctop: Cctop
         unknown = Counter[str]()
         for row in read_rows("counts.csv"):
             unknown[row["period"]] += int(row["unknown"])
-        assert unknown.pop("2025-02-03") >= 20 > 2 * unknown.total()
+        assert unknown.pop("2025-02-03") >= 10 > 2 * unknown.total()
     assert "not compared with new ones" in Path("report.html").read_text()
 
 

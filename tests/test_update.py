@@ -113,7 +113,9 @@ def test_confidence_is_the_documented_softmax_and_strictness_sets_unknown(cctop:
     cctop("embed", TICKETS, "--model", weeks / "first", "-o", "vectors.npy")
     head = load_file(weeks / "first/head.safetensors")
     calibration = json.loads((weeks / "first/topics.json").read_text())["head"]["calibration"]
+    cctop("embed", TICKETS, "-o", "unmapped.npy")
     logits = head["scale"] * np.load("vectors.npy") @ head["prototypes"].T
+    logits += (np.load("unmapped.npy") @ head["centres"].T).max(1, keepdims=True)
     odds = np.exp(np.c_[logits, np.full(100, calibration["no_topic_logit"])] / calibration["temperature"])
     expected = odds[:, :-1].max(1) / odds.sum(1)
     assert [float(row["confidence"]) for row in found.values()] == pytest.approx(expected, abs=2e-3)
@@ -288,7 +290,7 @@ def test_bad_input_is_refused_with_nothing_written(cctop: Cctop, model: Path) ->
         assert message in cctop(*command, code=2).stderr
     assert files_of(model) == before
 
-    (model / "topics.json").write_text('{"format_version": 3}')
+    (model / "topics.json").write_text('{"format_version": 4}')
     for command in (("update", model, TICKETS, "-o", "out"), ("export", model, "-o", "out"), ("topics", "undo", model)):
-        assert "format version 3" in cctop(*command, code=2).stderr
+        assert "format version 4" in cctop(*command, code=2).stderr
     assert not Path("out").exists()

@@ -66,9 +66,10 @@ def test_colleagues_share_their_names_and_the_page_and_the_model_use_them(start:
     assert "another kind" in ben.turn("same")["failure"]
     likeliest = 0
     for _ in range(20):
-        likeliest += ben.view["question"]["choices"][0]["name"] == LABEL_OF[ben.texts[0]]
+        likeliest += LABEL_OF[ben.texts[0]] in [choice["name"] for choice in ben.view["question"]["choices"][:2]]
         ben.answer()
-    assert likeliest >= 12
+    # The texts that are asked about lie between two topics. By chance, 8 would be among the first two.
+    assert likeliest >= 13
     assert len({row["id_a"] for row in read_rows("pairs.csv")}) == 40
     assert sorted(topic["name"] for topic in program.overview(40)["topics"]) == LABELS
 
@@ -107,13 +108,13 @@ def test_an_update_by_picks_adds_the_new_topic_and_an_audit_gives_accuracy(cctop
 
 
 def test_exported_picks_and_a_plain_table_of_topics_become_answers(cctop: Cctop) -> None:
-    write_rows("own.csv", ({"ID": row["id"], "Topic": row["label"].upper()} for row in ROWS[::9]))
+    write_rows("own.csv", ({"ID": row["id"], "Topic": row["label"].upper()} for row in ROWS[::8]))
     cctop("ask", TICKETS, "--pairs", "own.csv", "--questions", "picks", "--export", 20, "-o", "questions.csv")
     questions = read_rows("questions.csv")
     assert all(sorted(row["likeliest"].lower().split(" | ")) == LABELS for row in questions)
     write_rows("filled.csv", (row | {"topic": LABEL_OF[row["text_a"]]} for row in questions))
     made = cctop.json("train", TICKETS, "--pairs", "own.csv", "--pairs", "filled.csv", "--frozen", "-o", "model")
-    assert (made["answers"], made["topics"]) == (32, 5)
+    assert (made["answers"], made["topics"]) == (33, 5)
     assert cctop.json("eval", "model", TICKETS, "--label-column", "label")["acc"] > 0.9
 
 

@@ -6,8 +6,10 @@ import subprocess
 import sys
 from pathlib import Path
 
+import pandas as pd
 from answering import ROWS, Start
 from playwright.sync_api import Page, expect
+from safetensors.numpy import load_file
 from support import ROOT, TICKETS, Cctop, read_rows, write_rows
 
 FOOTER = "This message is confidential and is meant for its addressee alone."
@@ -57,8 +59,12 @@ def test_words_past_the_cut_decide_where_the_start_cannot(cctop: Cctop, tiny: Pa
     assert cctop.json("eval", "model", test)["acc"] > 0.9
 
 
-def test_the_manuals_snippet_predicts_as_cctop_does(cctop: Cctop, frozen_model: Path) -> None:
-    Path("model").symlink_to(frozen_model)
+def test_the_manuals_snippet_predicts_as_cctop_does(cctop: Cctop, tiny: Path) -> None:
+    copies = write_rows(
+        "copies.csv", ({"text": f"{row['text']} {n}", "label": row["label"]} for row in ROWS for n in range(5))
+    )
+    cctop("train", copies, "--label-column", "label", "--encoder", tiny, "--frozen", "-o", "model")
+    assert "words.ids" in load_file("model/head.safetensors")
     [snippet] = re.findall(r"```python\n(.*?)```", (ROOT / "docs/reference/model.md").read_text(), re.DOTALL)
     texts = [" ".join(pair["text"] for pair in two) for two in zip(ROWS, ROWS[37:], strict=False)]
     cctop("predict", "model", write_rows("texts.csv", ({"text": text} for text in texts)), "-o", "topics.csv")
@@ -79,3 +85,11 @@ def test_no_topic_is_named_by_its_number(cctop: Cctop, tiny: Path) -> None:
         cctop("train", write_rows("t.csv", ({"text": text} for text in texts)), "--encoder", tiny, "-o", "m", "--force")
         for topic in cctop.json("topics", "list", "m")["topics"]:
             assert set(topic["name"].split(", ")) <= set(texts)
+
+
+def test_a_model_of_format_version_3_keeps_its_cleaning_words_and_picks(cctop: Cctop) -> None:
+    stored = ROOT / "tests/stored/v3"
+    cctop("predict", stored / "model", stored / "texts.csv", "--precision", "float32", "-o", "out.csv")
+    pd.testing.assert_frame_equal(pd.read_csv("out.csv"), pd.read_csv(stored / "predictions.csv"), atol=2e-4)
+    report = cctop.json("update", stored / "model", "--pairs", stored / "model/answers.jsonl.gz", "-o", "next")
+    assert (report["answers"], report["new_answers"], report["moved"]) == (26, 0, 0)

@@ -47,7 +47,7 @@ def logistic(task: Task, labelled: list[int]) -> list[object]:
 
 
 def bertopic(task: Task, labelled: list[int]) -> list[object]:
-    """Its semi-supervised mode with its defaults. A text gets the topic with the nearest centre, so none is left out."""
+    """Its semi-supervised mode with its defaults. A text gets the nearest centre, so none is left out."""
     from bertopic import BERTopic
 
     (train, test), classes = task.vectors, sorted({row["label"] for row in task.train})

@@ -7,7 +7,8 @@ DATA is as for accuracy.py. `confidence` also reads SET/out_of_scope.csv.gz if i
   updates     two thirds of the classes and 1,000 chosen answers, then five updates, each with a fifth of the
               other classes and 200 answers. --week says what an update's TEXTS hold: the new classes alone, those
               mixed with unseen texts of the old ones, or all texts so far
-  confidence  calibration error on the test split, and AUROC against out-of-scope texts, after 1,000 chosen answers
+  confidence  calibration error on the test split, how much junk is unknown, and AUROC against out-of-scope texts,
+              after 1,000 chosen answers or as many as --answers says
   discover    the first 9,500 training rows less one class are known, and the next 4,500 are a day; 20 classes in
               turn, and then none. The model is made from labels, or with --answers from that many chosen answers
 
@@ -30,6 +31,15 @@ from scipy.optimize import linear_sum_assignment
 
 UPDATES = 5
 CALIBRATION_BINS = 15
+# Junk, and texts that are off the subject of any support desk.
+STRAYS = [
+    "asdf qwer zxcv uiop",
+    "!!! ??? ...",
+    "lorem ipsum dolor sit amet, consectetur adipiscing elit",
+    "Whisk three eggs with the sugar, fold in the flour, and bake for half an hour.",
+    "The striker scored twice in the second half, and the home side won the cup.",
+    "Herons nest in colonies, usually in tall trees near water.",
+]
 
 
 def predict(model: Path, texts: Path) -> list[Row]:
@@ -49,9 +59,9 @@ def right(predictions: list[Row]) -> list[bool]:
 def first_model(rows: list[Row], answers: int, args: argparse.Namespace, work: Path) -> Path:
     texts, pairs, model = write_rows(work / "first.csv", rows), work / "pairs.csv", work / "model-0"
     pairs.unlink(missing_ok=True)
-    common = ("--frozen", "--seed", args.seed)
+    common, asking = ("--frozen", "--seed", args.seed), ("--questions", args.questions)
     if answers:
-        cctop("ask", texts, "--pairs", pairs, "--simulate", "label", "--budget", answers, *common)
+        cctop("ask", texts, "--pairs", pairs, "--simulate", "label", "--budget", answers, *asking, *common)
     evidence = ("--pairs", pairs) if answers else ("--label-column", "label")
     cctop("train", texts, *evidence, *common, "-o", model, "--force")
     return model
@@ -78,7 +88,7 @@ def updates(args: argparse.Namespace, work: Path) -> None:
             rows = sum(weeks[: phase + 1], []) if args.week == "all" else weeks[phase]
             inputs = (write_rows(work / "week.csv", rows), "--pairs", work / "pairs.csv")
             asking = ("--simulate", "label", "--budget", 1000 + 200 * phase, "--wrong", args.wrong, "--frozen")
-            cctop("ask", *inputs, "--model", model, *asking, "--seed", args.seed)
+            cctop("ask", *inputs, "--model", model, *asking, "--questions", args.questions, "--seed", args.seed)
             start = time.perf_counter()
             made = json.loads(cctop("update", model, *inputs, "-o", work / f"model-{phase}", "--json"))
             model, seconds = Path(made["model"]), time.perf_counter() - start
@@ -96,13 +106,15 @@ def updates(args: argparse.Namespace, work: Path) -> None:
 
 def confidence(args: argparse.Namespace, work: Path) -> None:
     train, test = splits(args.data, args.set, args.validate)
-    model = first_model(train, 1000, args, work)
+    model = first_model(train, args.answers or 1000, args, work)
     inside = predict(model, write_rows(work / "test.csv", test))
     sure, correct = np.array([float(row["confidence"]) for row in inside]), np.array(right(inside))
     bins = np.minimum((sure * CALIBRATION_BINS).astype(int), CALIBRATION_BINS - 1)
     error = np.abs(np.bincount(bins, sure - correct)).sum() / len(sure)
     unknown = np.mean([row["unknown"] == "true" for row in inside])
     print(f"ACC {correct.mean():.4f}, calibration error {error:.4f}, {unknown:.1%} unknown")
+    strays = predict(model, write_rows(work / "strays.csv", [{"text": text, "label": ""} for text in STRAYS]))
+    print(f"junk and off-subject texts: {sum(row['unknown'] == 'true' for row in strays)} of {len(strays)} unknown")
     if (path := args.data / args.set / "out_of_scope.csv.gz").exists():
         outside = predict(model, write_rows(work / "outside.csv", [row | {"label": ""} for row in read_rows(path)]))
         gaps = sure[:, None] - np.array([float(row["confidence"]) for row in outside])
@@ -133,6 +145,7 @@ def main() -> None:
     parser.add_argument("--set", default="clinc150")
     parser.add_argument("--week", default="new", choices=["new", "mixed", "all"])
     parser.add_argument("--wrong", type=float, default=0, help="the share of the updates' answers that is flipped")
+    parser.add_argument("--questions", default="auto")
     parser.add_argument("--answers", type=int, default=0)
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--validate", action="store_true")

@@ -28,7 +28,7 @@ def main() -> None:
         shutil.copy(TICKETS, work)
         os.chdir(work)
         page.emulate_media(color_scheme="dark" if args.dark else "light")
-        page.set_viewport_size({"width": 1200, "height": 640})
+        page.set_viewport_size({"width": 1200, "height": 710})
         with asking(page, TICKETS.name, "--pairs", "answers.csv", "--by", "demo"):
             answered = 0
             while not caught_up(page, answered):

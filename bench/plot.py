@@ -13,9 +13,7 @@ from runner import Row, read_rows
 HERE = Path(__file__).parent
 SETS = {
     "it_helpdesk": "IT helpdesk",
-    "cfpb_product": "Bank complaints",
     "20ng_raw": "20 Newsgroups",
-    "stackoverflow": "StackOverflow",
     "banking77": "Banking77",
 }
 WAYS = {
@@ -36,7 +34,7 @@ def average(rows: list[Row], column: str) -> float:
 
 def draw(runs: Runs) -> None:
     plt.rcParams |= {"svg.hashsalt": "cctop", "axes.spines.top": False, "axes.spines.right": False}
-    figure, panels = plt.subplots(2, len(SETS), figsize=(11, 5.6), sharey=True, layout="constrained")
+    figure, panels = plt.subplots(2, len(SETS), figsize=(10, 6), sharey=True, layout="constrained")
     for by_answers, by_words, (name, title) in zip(*panels, SETS.items(), strict=True):
         for way, (label, colour, marker) in WAYS.items():
             points = [runs[key] for count in COUNTS if (key := (name, way, count, "frozen")) in runs]

@@ -17,9 +17,10 @@ SIZES = {"stackoverflow": (3000, 1000), "it_helpdesk": (1037, 384)}
 # The data set, how questions are picked, their number, and the floors for ACC and ARI. Each floor is about 0.03
 # under the worst of three seeds, so that a change of rounding passes and a broken constant does not.
 FLOORS = [
-    ("stackoverflow", "chosen", 400, 0.73, 0.59),
+    ("stackoverflow", "pairs", 400, 0.73, 0.59),
     ("stackoverflow", "random", 3000, 0.68, 0.55),
-    ("it_helpdesk", "chosen", 300, 0.42, 0.33),
+    ("it_helpdesk", "pairs", 500, 0.72, 0.5),
+    ("it_helpdesk", "auto", 200, 0.78, 0.55),
 ]
 
 
@@ -40,9 +41,8 @@ def held_out_scores(cctop: Cctop, name: str, questions: str, answers: int, seed:
     if questions == "random":
         cctop("sample-pairs", train, "--label-column", "label", "-n", answers, "--seed", seed, "-o", "pairs.csv")
     else:
-        cctop(
-            "ask", train, "--pairs", "pairs.csv", "--simulate", "label", "--budget", answers, "--seed", seed, "--frozen"
-        )
+        asking = ("--simulate", "label", "--questions", questions, "--budget", answers, "--seed", seed)
+        cctop("ask", train, "--pairs", "pairs.csv", *asking, "--frozen")
     cctop("train", train, "--pairs", "pairs.csv", "--frozen", "--seed", seed, "-o", "model")
     return cctop.json("eval", "model", test, "--label-column", "label")
 

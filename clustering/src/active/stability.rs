@@ -95,7 +95,7 @@ impl Stability {
             ))
         };
         let (grouping, new) = (group(answers)?, &answers[given..]);
-        let fewest = vectors.nrows().clamp(FEWEST_TO_JUDGE.0, FEWEST_TO_JUDGE.1);
+        let fewest = (vectors.nrows() / 3).clamp(FEWEST_TO_JUDGE.0, FEWEST_TO_JUDGE.1);
         let earlier = given + new.len() / 2;
         let before = (!new.is_empty())
             .then(|| group(&answers[..earlier]))

@@ -5,7 +5,7 @@ VENV := $(CURDIR)/.venv
 export PATH := $(VENV)/bin:$(PATH)
 export VIRTUAL_ENV := $(VENV)
 UV := $(VENV)/bin/uv
-CCTOP := target/release/cctop
+CCTOP := $(CURDIR)/target/release/cctop
 
 .PHONY: build build-tests demo reference servers test gpu-rehearsal lint wheel install-check container-check
 

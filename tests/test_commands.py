@@ -97,7 +97,7 @@ def test_sampled_pairs_follow_the_labels_but_for_the_wrong_share(cctop: Cctop) -
         assert {row["id_b"] for row in rows} == set(labels)
 
 
-@pytest.mark.parametrize("recipe", [(), ("--recipe", "cc-top", "--epochs", 2)])
+@pytest.mark.parametrize("recipe", [("--epochs", 2), ("--recipe", "cc-top", "--epochs", 2)])
 def test_one_seed_gives_one_model_whatever_the_labels_say(
     cctop: Cctop, tiny: Path, pairs: Path, recipe: tuple[object, ...]
 ) -> None:

@@ -65,7 +65,9 @@ class Cctop:
 
     def committed(self, kind: str) -> list[Path]:
         """The records of finished tasks in the store."""
-        return sorted((self.cache / "store/v1/outputs" / kind).glob("*"))
+        records = (self.cache / "store/v1/outputs" / kind).glob("*")
+        # A record is written as NAME#1, and then linked to its name.
+        return sorted(record for record in records if "#" not in record.name)
 
     def losses(self) -> list[list[float]]:
         """Of each training stage in the store, shortest first."""

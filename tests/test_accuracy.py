@@ -14,13 +14,13 @@ from support import DATA, Cctop, write_rows
 # How many of the first rows of each split are used. The files are shuffled.
 SIZES = {"stackoverflow": (3000, 1000), "it_helpdesk": (1037, 384)}
 
-# The data set, how questions are picked, their number, and the floors for ACC and ARI. Each floor is about 0.03
-# under the worst of three seeds, so that a change of rounding passes and a broken constant does not.
+# The data set, how questions are picked, their number, and the floors for ACC and ARI. Each floor is 0.03 or more
+# under the measured score, so that a change of rounding passes and a broken constant does not.
 FLOORS = [
-    ("stackoverflow", "pairs", 400, 0.73, 0.59),
+    ("stackoverflow", "pairs", 400, 0.78, 0.64),
     ("stackoverflow", "random", 3000, 0.68, 0.55),
-    ("it_helpdesk", "pairs", 500, 0.72, 0.5),
-    ("it_helpdesk", "auto", 200, 0.78, 0.55),
+    ("it_helpdesk", "pairs", 500, 0.73, 0.54),
+    ("it_helpdesk", "auto", 200, 0.78, 0.56),
 ]
 
 

@@ -35,6 +35,7 @@ def main() -> None:
     parser.add_argument("data", type=Path)
     parser.add_argument("--answers", type=int, default=600, help="in each of the two runs")
     parser.add_argument("--pause", type=float, default=0.25, help="seconds between answers")
+    parser.add_argument("--no-wait", action="store_true", help="end each run while texts are still being embedded")
     args = parser.parse_args()
     label_of = corpus(args.data)
     with tempfile.TemporaryDirectory() as work, browser_page() as page:
@@ -50,7 +51,8 @@ def main() -> None:
                         note_peaks(pid, peaks)
                     time.sleep(args.pause)
                     waits.append(answer(page, label_of))
-                caught_up(page, run * args.answers)
+                if not args.no_wait:
+                    caught_up(page, run * args.answers)
                 note_peaks(pid, peaks)
             print(
                 f"{name} on {len(label_of)} texts: first question after {first:.1f} s; the next after "

@@ -57,7 +57,7 @@ class Annotator:
         self.program, self.name = program, name
         wait_for(lambda: self.turn()["ready"])
 
-    def turn(self, action: str | dict[str, str] | None = None) -> dict[str, Any]:
+    def turn(self, action: str | dict[str, list[str]] | None = None) -> dict[str, Any]:
         body = {"session": self.name, "by": self.name, "action": action and [self.view["turn"], action]}
         status, text = self.program.request("/api/turn", body)
         assert status == 200, text
@@ -73,9 +73,9 @@ class Annotator:
             self.turn(truth(self.texts))
 
 
-def truth(texts: list[str]) -> str | dict[str, str]:
+def truth(texts: list[str]) -> str | dict[str, list[str]]:
     if len(texts) == 1:
-        return {"pick": LABEL_OF[texts[0]]}
+        return {"picks": [LABEL_OF[texts[0]]]}
     return "same" if LABEL_OF[texts[0]] == LABEL_OF[texts[1]] else "different"
 
 

@@ -13,7 +13,7 @@ import pytest
 from answering import Program, Start
 from cluster import Cluster, Minio, free_port, server_program
 from playwright.sync_api import Browser, Page, sync_playwright
-from support import TICKETS, Cctop, random_encoder
+from support import TICKETS, Cctop, random_encoder, read_rows, write_rows
 
 CHROMIUM_FLAGS = ["--disable-gpu", "--disable-quic", "--disable-background-networking", "--disable-component-update"]
 # These files start first, so that no long one is left to run alone at the end.
@@ -93,6 +93,19 @@ def frozen_model(once: Once, pairs: Path) -> Path:
 def tiny_model(once: Once, pairs: Path, tiny: Path) -> Path:
     """Five topics on the tiny encoder, for tests that need any model at all."""
     return trained(once, "tiny-model", pairs, "--encoder", tiny, "--frozen", "--num-topics", 5)
+
+
+@pytest.fixture
+def merged(cctop: Cctop, once: Once) -> str:
+    """A copy of a model of the tickets but for every third, in which `returns` hides inside `billing`."""
+
+    def train(folder: Path) -> None:
+        rows = [row | {"label": row["label"].replace("returns", "billing")} for row in read_rows(TICKETS)]
+        texts = write_rows(f"{folder}/train.csv", [row for number, row in enumerate(rows) if number % 3])
+        Cctop(folder / "cache")("train", texts, "--label-column", "label", "--frozen", "-o", folder / "model")
+
+    shutil.copytree(once("merged", train) / "model", "model")
+    return "model"
 
 
 @pytest.fixture(scope="session")

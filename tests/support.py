@@ -1,6 +1,7 @@
 """The binary under test, and small inputs for it. Needs only torch, so that it also serves a bare GPU machine."""
 
 import csv
+import io
 import json
 import os
 import re
@@ -78,6 +79,10 @@ class Cctop:
 def read_rows(path: Path | str) -> list[dict[str, str]]:
     with open(path, encoding="utf-8-sig", newline="") as file:
         return list(csv.DictReader(file))
+
+
+def predicted(cctop: Cctop, model: object, texts: object, *flags: object) -> list[dict[str, str]]:
+    return list(csv.DictReader(io.StringIO(cctop("predict", model, texts, *flags).stdout)))
 
 
 def write_rows(path: str, rows: Iterable[dict[str, Any]]) -> str:

@@ -72,7 +72,7 @@ pub use cctop_common::cancel::{CancelToken, Cancelled};
 pub use cctop_common::columns::{Columns, DateFormat};
 pub use cctop_common::device::DeviceChoice;
 pub use cctop_common::events::{Event, Observer, Progress};
-pub use cctop_common::model::{DEFAULT_ENCODER, Model, Topic};
+pub use cctop_common::model::{DEFAULT_ENCODER, Group, Model, Node, Topic};
 pub use cctop_common::net::ClusterAddress;
 pub use cctop_common::options::{Learning, PairLoss, Precision, Questions, Recipe, Tuning};
 pub use cctop_common::{Context, InputError};
@@ -82,6 +82,7 @@ pub use cctop_tables::texts::{Source, Text};
 pub use {arrow_array, arrow_schema};
 
 pub use client::{CHECKPOINT_EVERY, Client, Detached, JobOptions, KEEP, LocalOptions, launcher};
+pub use data::classes::ClassOptions;
 pub use data::pick_accuracy::PickAccuracy;
 pub use encoders::{CleaningOptions, EncoderOptions};
 pub use ops::*;

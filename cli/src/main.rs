@@ -38,7 +38,11 @@ enum Command {
     Discover(discover::Args),
     /// Learn from new texts and answers: new topics appear, and old ids hold
     Update(update::Args),
-    /// List, rename, merge and retire a model's topics
+    /// Tell what two models do differently on the same texts
+    Diff(diff::Args),
+    /// Say why a text has its topic
+    Explain(explain::Args),
+    /// See a model's topics, repair them, name them and group them
     #[command(subcommand)]
     Topics(topics::Command),
     /// Write one page on the texts' topics: sizes, a map, and what is rising
@@ -100,6 +104,8 @@ fn run(command: Command, context: &Context) -> anyhow::Result<()> {
         Command::Eval(args) => eval::run(args, context),
         Command::Discover(args) => discover::run(args, context),
         Command::Update(args) => update::run(args, context),
+        Command::Diff(args) => diff::run(args, context),
+        Command::Explain(args) => explain::run(args, context),
         Command::Report(args) => report::run(args, context),
         Command::Export(args) => export::run(args, context),
         Command::Patch(args) => patch::run(args, context),

@@ -11,3 +11,12 @@ pub fn print(text: &str) -> Result<()> {
 pub fn print_json(result: &impl serde::Serialize) -> Result<()> {
     print(&serde_json::to_string_pretty(result)?)
 }
+
+/// A user's whole text, with each line indented and safe for a terminal.
+pub fn indented(text: &str, indent: usize) -> String {
+    let lines = text
+        .lines()
+        .map(|line| cctop_common::error::excerpt(line, usize::MAX));
+    Vec::from_iter(lines.map(|line| format!("{:indent$}{line}", "").trim_end().to_owned()))
+        .join("\n")
+}

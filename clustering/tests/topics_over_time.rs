@@ -40,6 +40,7 @@ fn update(corpus: &Corpus, answers: &[Answer]) -> Alignment {
     let predicted = |&topic: &usize| if topic < OLD_TOPICS { topic } else { 0 };
     let known = statuses(corpus).into_iter();
     let before = PreviousTopics {
+        is_closed: false,
         topics: OLD_TOPICS,
         topic_of_row: &Vec::from_iter(corpus.topics.iter().map(predicted)),
         known: &Vec::from_iter(known.map(|row| row != RowStatus::New)),
@@ -192,6 +193,7 @@ fn a_first_map_gives_way_to_answers_and_a_label_keeps_its_topic() {
     }
     let after = |answers| {
         let before = PreviousTopics {
+            is_closed: false,
             edited: &[],
             retired: &[],
             topics: 5,

@@ -14,6 +14,9 @@ pub struct Columns {
     pub id: Option<String>,
     /// The column of labels, in which a blank cell is unlabelled.
     pub label: Option<String>,
+    /// What separates the labels in a cell, if a text may have several.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub label_separator: Option<char>,
     /// The labels that mean "no label". The default is `-1`, `N/A`, `null`, `unknown` and the like.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub unlabelled: Vec<String>,

@@ -1,8 +1,41 @@
 //! Labels, people and keywords, which people type in more than one way.
 
+use crate::InputError;
+use crate::error::excerpt;
 use std::collections::HashMap;
 
 use unicode_normalization::UnicodeNormalization;
+
+const MAX_NAME_CHARACTERS: usize = 200;
+const MAX_DESCRIPTION_CHARACTERS: usize = 1000;
+
+/// Returns the name of a topic or a group as it is saved, with single spaces.
+pub fn check_name(typed: &str) -> Result<String, InputError> {
+    let name = Vec::from_iter(typed.split_whitespace()).join(" ");
+    if name.is_empty()
+        || name.chars().count() > MAX_NAME_CHARACTERS
+        || typed.trim().contains(char::is_control)
+    {
+        let hint = format!("a name is one line of 1 to {MAX_NAME_CHARACTERS} characters");
+        return Err(InputError::new(
+            format!("`{}` cannot be a name", excerpt(typed, 40)),
+            hint,
+        ));
+    }
+    Ok(name)
+}
+
+/// Returns a description as it is saved, on one line.
+pub fn check_description(typed: &str) -> Result<String, InputError> {
+    if typed.chars().count() > MAX_DESCRIPTION_CHARACTERS {
+        let hint = format!("a description has {MAX_DESCRIPTION_CHARACTERS} characters at most");
+        return Err(InputError::new(
+            format!("the description `{}` is too long", excerpt(typed, 40)),
+            hint,
+        ));
+    }
+    Ok(excerpt(typed, MAX_DESCRIPTION_CHARACTERS))
+}
 
 /// Equal for two spellings of one name, which differ in letter case, spacing, Unicode form, the shape
 /// of a dash or an apostrophe, or a full stop at the end. `3` and `3.0` are one name too.
@@ -26,6 +59,30 @@ pub fn normalize_label(name: &str) -> String {
 /// Whether these spell one label, name or person.
 pub fn same(a: &str, b: &str) -> bool {
     normalize_label(a) == normalize_label(b)
+}
+
+/// Writes several names in one cell, with `|` between them. A `|` within a name becomes `\|`.
+pub fn join(names: impl IntoIterator<Item = impl AsRef<str>>) -> String {
+    Vec::from_iter(
+        names
+            .into_iter()
+            .map(|name| name.as_ref().replace('|', r"\|")),
+    )
+    .join("|")
+}
+
+/// The distinct names in a cell that [`join`] or a person wrote.
+pub fn split(cell: &str) -> Vec<String> {
+    let mut names = Names::default();
+    for name in cell
+        .replace(r"\|", "\0")
+        .split('|')
+        .map(str::trim)
+        .filter(|name| !name.is_empty())
+    {
+        names.number(without_zero_fraction(&name.replace('\0', "|")));
+    }
+    names.names
 }
 
 /// `3` for `3.0`, since a column of whole numbers with a gap in it is often saved with decimals.
@@ -208,4 +265,11 @@ fn a_near_miss_is_told_from_a_new_name() {
     ] {
         assert_eq!(near_miss(name, known), None, "{name}");
     }
+}
+
+#[test]
+fn several_names_come_back_from_one_cell() {
+    let names = ["Lost", "A|B", "c d"];
+    assert_eq!(split(&join(names)), names);
+    assert_eq!(split(" Lost | lost ||3.0"), ["Lost", "3"]);
 }

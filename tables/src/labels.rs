@@ -1,8 +1,8 @@
-//! What a cell of labels says: one label, or that its text has none.
+//! What a cell of labels says: its labels, or that its text has none.
 
 use cctop_common::Context;
 use cctop_common::error::excerpt;
-use cctop_common::names::{normalize_label, without_zero_fraction};
+use cctop_common::names::{Names, normalize_label, without_zero_fraction};
 
 /// What programs and people write for "no label", in plain form.
 const PLACEHOLDERS: &[&str] = &[
@@ -43,6 +43,7 @@ const PLACEHOLDERS: &[&str] = &[
 pub struct Labels {
     /// In place of the usual placeholders, unless it is empty.
     unlabelled: Vec<String>,
+    separator: Option<char>,
     placeholders: Tally,
     lists: Tally,
 }
@@ -54,8 +55,9 @@ struct Tally {
 }
 
 impl Labels {
-    pub fn new(unlabelled: &[String]) -> Self {
+    pub fn new(unlabelled: &[String], separator: Option<char>) -> Self {
         Self {
+            separator,
             unlabelled: unlabelled
                 .iter()
                 .map(|label| normalize_label(label))
@@ -65,20 +67,28 @@ impl Labels {
         }
     }
 
-    pub fn read(&mut self, cell: &str) -> Option<String> {
-        let cell = Some(cell.trim()).filter(|cell| !cell.is_empty())?;
-        let items = list(cell).unwrap_or_else(|| vec![cell.into()]);
-        let mut labels =
-            (items.iter().map(|item| item.trim())).filter(|item| !self.is_placeholder(item));
-        let Some(first) = labels.next() else {
-            self.placeholders.add(cell);
-            return None;
-        };
-        if labels.any(|other| normalize_label(other) != normalize_label(first)) {
-            self.lists.add(cell);
-            return None;
+    /// The distinct labels in a cell. Without a separator there is one at most.
+    pub fn read(&mut self, cell: &str) -> Vec<String> {
+        let (cell, mut labels) = (cell.trim(), Names::default());
+        let items = list(cell).unwrap_or_else(|| {
+            cell.split(|c| Some(c) == self.separator)
+                .map(String::from)
+                .collect()
+        });
+        for item in items
+            .iter()
+            .map(|item| item.trim())
+            .filter(|item| !self.is_placeholder(item))
+        {
+            labels.number(without_zero_fraction(item));
         }
-        Some(without_zero_fraction(first).into())
+        if labels.names.is_empty() && !cell.is_empty() {
+            self.placeholders.add(cell);
+        } else if labels.names.len() > 1 && self.separator.is_none() {
+            self.lists.add(cell);
+            return Vec::new();
+        }
+        labels.names
     }
 
     fn is_placeholder(&self, label: &str) -> bool {
@@ -105,7 +115,7 @@ impl Labels {
         }
         if lists.count > 0 {
             context.warn_once(format!(
-                "{} rows count as unlabelled, since they list several labels, as in `{}`.",
+                "{} rows count as unlabelled, since they list several labels, as in `{}`. To keep them all, pass --label-separator.",
                 lists.count, lists.example
             ));
         }
@@ -144,7 +154,7 @@ fn list(cell: &str) -> Option<Vec<String>> {
 
 #[test]
 fn a_cell_gives_one_label_or_none() {
-    let mut labels = Labels::new(&[]);
+    let mut labels = Labels::new(&[], None);
     let billing = [
         "Billing",
         "[\"Billing\"]",
@@ -154,27 +164,31 @@ fn a_cell_gives_one_label_or_none() {
         "[\"Billing\", null]",
     ];
     for cell in billing {
-        assert_eq!(labels.read(cell).as_deref(), Some("Billing"), "{cell}");
+        assert_eq!(labels.read(cell), ["Billing"], "{cell}");
     }
     for cell in ["1", "0", "C#", "[Bug] in [app]", "Other", "a, b", "-2"] {
-        assert_eq!(labels.read(cell).as_deref(), Some(cell));
+        assert_eq!(labels.read(cell), [cell]);
     }
-    assert_eq!(labels.read("3.0").as_deref(), Some("3"));
+    assert_eq!(labels.read("3.0"), ["3"]);
     let none = [
         "-1", "-1.0", "N/A", "n.a.", "NaN", "(blank)", "--None--", "?", "—", "[]", "{}", "[-1]",
         "[\"\"]",
     ];
     for cell in none.into_iter().chain([" ", "['a', 'b']"]) {
-        assert_eq!(labels.read(cell), None, "{cell}");
+        assert_eq!(labels.read(cell), [""; 0], "{cell}");
     }
     assert_eq!(
         (labels.placeholders.count, labels.lists.count),
         (none.len() as u64, 1)
     );
 
-    let mut labels = Labels::new(&["Misc".into()]);
+    let mut labels = Labels::new(&["Misc".into()], None);
     assert_eq!(
         ["-1", "misc"].map(|cell| labels.read(cell)),
-        [Some("-1".into()), None]
+        [vec!["-1"], vec![]]
     );
+    let mut labels = Labels::new(&[], Some(';'));
+    for cell in ["a; b;A;", "a;N/A;b", "['a', 'b']"] {
+        assert_eq!(labels.read(cell), ["a", "b"], "{cell}");
+    }
 }

@@ -2,6 +2,7 @@
 
 #![forbid(unsafe_code)]
 
+pub mod class_list;
 pub mod dates;
 mod input;
 pub mod labels;

@@ -33,7 +33,8 @@ pub struct TextRow {
     pub id: String,
     /// Empty if the row has no text.
     pub text: String,
-    pub label: Option<String>,
+    /// The first is the main one. There are several only with a label separator.
+    pub labels: Vec<String>,
     pub kept: Vec<String>,
 }
 
@@ -58,6 +59,7 @@ impl Source {
             self.columns.text = remembered.text.clone();
         }
         self.columns.id = self.columns.id.take().or_else(|| remembered.id.clone());
+        self.columns.label_separator = self.columns.label_separator.or(remembered.label_separator);
         if self.columns.unlabelled.is_empty() {
             self.columns.unlabelled = remembered.unlabelled.clone();
         }
@@ -125,7 +127,7 @@ impl Source {
     ) -> anyhow::Result<()> {
         let names = self.text_columns();
         let mut number = 0u64;
-        let mut labels = Labels::new(&self.columns.unlabelled);
+        let mut labels = Labels::new(&self.columns.unlabelled, self.columns.label_separator);
         let others = (keep.iter().chain(&self.columns.label).map(String::as_str)).chain([self
             .columns
             .id
@@ -182,7 +184,7 @@ impl Source {
                         |column| cells[column].trim().to_owned(),
                     ),
                     text: parts.join("\n"),
-                    label: label.and_then(|column| labels.read(&cells[column])),
+                    labels: label.map_or(Vec::new(), |column| labels.read(&cells[column])),
                     kept: kept.iter().map(|&column| cells[column].clone()).collect(),
                 })?;
                 number += 1;
@@ -234,8 +236,8 @@ pub struct Text {
     pub hash: Digest,
     /// The id that it first came with.
     pub id: String,
-    /// The label of the first row that has this text and a label.
-    pub label: Option<String>,
+    /// The labels of the first row that has this text and any. The first is the main one.
+    pub labels: Vec<String>,
     /// How many rows hold it: none, if it comes from PAIRS alone.
     pub repeats: u32,
 }
@@ -300,7 +302,9 @@ impl Corpus {
             let index = self.intern(row.text, &row.id);
             let text = &mut self.texts[index];
             text.repeats += 1;
-            text.label = text.label.take().or(row.label);
+            if text.labels.is_empty() {
+                text.labels = row.labels;
+            }
             Referent::Text(index)
         };
         let known = self.by_id.entry(row.id).or_insert(referent);
@@ -317,7 +321,7 @@ impl Corpus {
                 text,
                 hash,
                 id: id.to_owned(),
-                label: None,
+                labels: Vec::new(),
                 repeats: 0,
             });
             self.texts.len() - 1
@@ -378,7 +382,7 @@ impl Corpus {
     pub fn withdraw(&mut self, index: usize) {
         let text = &mut self.texts[index];
         self.rows -= u64::from(std::mem::take(&mut text.repeats));
-        text.label = None;
+        text.labels.clear();
     }
 
     /// Up to `limit` of the input's texts, in hash order: uniform, and the same however the rows are sorted.

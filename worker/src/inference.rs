@@ -31,6 +31,7 @@ pub struct Predictor {
     vectorizer: Vectorizer,
     head: Head,
     topics: model::HeadConfig,
+    ranks: usize,
     /// By a hash of the tokens, so that a text which comes again is not encoded again.
     cache: HashMap<Digest, Prediction>,
 }
@@ -78,6 +79,7 @@ impl Predictor {
             vectorizer: Vectorizer::load(encoder, precision, hardware, blobs)?,
             head,
             topics,
+            ranks: classifier.ranks.unwrap_or(0),
             cache: HashMap::with_capacity(MAX_CACHED),
         })
     }
@@ -89,7 +91,8 @@ impl Predictor {
         }
         let tokens = self.vectorizer.embedder.tokenizer.tokens(texts)?;
         let (mut keys, mut new_keys, mut new) = (Vec::new(), Vec::new(), Tokens::default());
-        for text in 0..tokens.len() {
+        let mut hashes = Vec::new();
+        for (text, hash) in texts.iter().map(Digest::of).enumerate() {
             let (ids, words) = (tokens.of(text), tokens.words.of(text));
             let mut key = vec![ids.len() as u32];
             key.extend(
@@ -97,22 +100,38 @@ impl Predictor {
                     .copied()
                     .chain(words.iter().flat_map(|&(id, count)| [id, count])),
             );
-            let key = Digest::of(bytemuck::cast_slice::<_, u8>(&key));
+            let is_moved = self
+                .topics
+                .rules
+                .iter()
+                .any(|rule| rule.texts.contains(&hash));
+            let key = if is_moved {
+                hash
+            } else {
+                Digest::of(bytemuck::cast_slice::<_, u8>(&key))
+            };
             keys.push(key);
             if !self.cache.contains_key(&key) {
                 new_keys.push(key);
+                hashes.push(hash);
                 new.push(ids);
                 new.words.push_counted(words.iter().copied());
             }
         }
         if !new_keys.is_empty() {
             let Vectorizer { embedder, dense } = &self.vectorizer;
-            let input = HeadInput::new(embedder.embed(&new)?, dense.as_ref(), new.words);
-            let found = self.head.predict(&input, &self.topics);
+            let input = HeadInput {
+                hashes,
+                ..HeadInput::new(embedder.embed(&new)?, dense.as_ref(), new.words)
+            };
+            let found = self.head.predict(&input, &self.topics, self.ranks);
             self.cache
                 .extend(new_keys.into_iter().zip(found.map_err(damaged)?));
         }
-        Ok((keys.iter().map(|key| self.cache[key]).collect(), tokens.cut))
+        Ok((
+            keys.iter().map(|key| self.cache[key].clone()).collect(),
+            tokens.cut,
+        ))
     }
 }
 

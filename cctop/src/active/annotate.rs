@@ -186,10 +186,14 @@ impl Recorder<'_> {
         let mut answers = Vec::new();
         for (question, reply) in pairs.iter().zip(replies) {
             match &reply {
-                Some(Reply::Topic(name)) if is_no_answer(name) => continue,
+                Some(Reply::Topics(names))
+                    if names.is_empty() || names.iter().any(|name| is_no_answer(name)) =>
+                {
+                    continue;
+                }
                 None => continue,
                 Some(reply) => ensure!(
-                    matches!(reply, Reply::Topic(_)) == question.is_pick(),
+                    matches!(reply, Reply::Topics(_)) == question.is_pick(),
                     "the annotator's reply is of another kind than its question"
                 ),
             }

@@ -18,7 +18,7 @@ use super::classes::Choice;
 pub enum Question<'a> {
     /// Do these two belong together? The answer is a [`Reply::Same`].
     Pair(&'a Text, &'a Text),
-    /// Which topic is this? The answer is a [`Reply::Topic`], with the name of a choice or a new one.
+    /// Which topic is this? The answer is a [`Reply::Topics`], with the names of choices or new ones.
     /// The likeliest choice comes first, except in an audit.
     Pick {
         text: &'a Text,
@@ -48,7 +48,8 @@ pub trait Annotator {
 
 /// A simulated annotator, who answers from labels and is wrong at a given rate.
 pub(super) struct Oracle {
-    class_of_text: HashMap<Digest, usize>,
+    /// The main class comes first.
+    classes_of_text: HashMap<Digest, Vec<usize>>,
     labels: Vec<String>,
     noise_rate: f64,
     seed: u64,
@@ -63,7 +64,8 @@ impl Oracle {
     ) -> Result<Self, InputError> {
         let mut names = Names::default();
         let classes = corpus.texts.iter_mut().map(|text| {
-            let label = text.label.take().ok_or_else(|| {
+            let labels = Some(std::mem::take(&mut text.labels)).filter(|labels| !labels.is_empty());
+            let labels = labels.ok_or_else(|| {
                 InputError::new(
                     format!(
                         "the text with the id `{}` has no label to answer from",
@@ -72,10 +74,13 @@ impl Oracle {
                     "--simulate needs a label for every text",
                 )
             })?;
-            Ok((text.hash, names.number(&label)))
+            Ok((
+                text.hash,
+                labels.iter().map(|label| names.number(label)).collect(),
+            ))
         });
         Ok(Self {
-            class_of_text: classes.collect::<Result<_, InputError>>()?,
+            classes_of_text: classes.collect::<Result<_, InputError>>()?,
             labels: names.names,
             noise_rate,
             seed,
@@ -90,23 +95,26 @@ impl Oracle {
         };
         hashes.sort();
         // A text that only the answers hold has no label.
-        let (class, other) = (
-            *self.class_of_text.get(&hashes[0])?,
-            *self.class_of_text.get(&hashes[1])?,
+        let (own, other) = (
+            self.classes_of_text.get(&hashes[0])?,
+            self.classes_of_text.get(&hashes[1])?,
         );
         let mut rng =
             ChaCha8Rng::from_seed(Digest::of(json!([self.seed, hashes]).to_string()).into());
         let (is_wrong, classes) = (rng.random_bool(self.noise_rate), self.labels.len());
         if let Question::Pair(..) = question {
-            return Some(Reply::Same((class == other) != is_wrong));
+            return Some(Reply::Same((own[0] == other[0]) != is_wrong));
         }
         let shift = if is_wrong && classes > 1 {
             rng.random_range(1..classes)
         } else {
             0
         };
-        let label = &self.labels[(class + shift) % classes];
-        (!is_no_answer(label)).then(|| Reply::Topic(label.clone()))
+        let labels = own
+            .iter()
+            .map(|class| self.labels[(class + shift) % classes].clone());
+        let labels = Vec::from_iter(labels.filter(|label| !is_no_answer(label)));
+        (!labels.is_empty()).then_some(Reply::Topics(labels))
     }
 }
 

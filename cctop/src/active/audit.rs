@@ -48,6 +48,7 @@ impl Audit {
             options,
             client,
             context,
+            ..
         } = request;
         let (Some(goal), Some(folder)) = (options.audit, &options.model) else {
             return Ok(None);

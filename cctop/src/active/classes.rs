@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, HashMap};
 
 use cctop_common::error::excerpt;
-use cctop_common::model::Model;
+use cctop_common::model::{ClassList, Model};
 use cctop_common::names::normalize_label;
 use serde::Serialize;
 
@@ -13,7 +13,7 @@ const EXAMPLE_CHARACTERS: usize = 160;
 #[derive(Clone, Debug, PartialEq, Serialize)]
 pub struct Choice {
     pub name: String,
-    /// The start of one of its texts.
+    /// Its description, or else the start of one of its texts.
     pub example: String,
 }
 
@@ -30,12 +30,37 @@ pub struct Classes {
 #[derive(Clone)]
 struct Class {
     choice: Choice,
-    is_of_model: bool,
+    /// Whether it comes from a model or a list, and so stays without any pick.
+    is_given: bool,
     /// The text and the annotator of each standing pick. The first is the example.
     picks: Vec<(usize, usize)>,
 }
 
 impl Classes {
+    /// Each class's number is its place in the list.
+    pub fn of_list(list: &ClassList) -> Self {
+        let mut this = Self {
+            next: list.classes.len(),
+            ..Self::default()
+        };
+        for (number, class) in list.classes.iter().enumerate() {
+            let choice = Choice {
+                name: class.name.clone(),
+                example: class.description.clone(),
+            };
+            this.numbers.insert(normalize_label(&class.name), number);
+            this.classes.insert(
+                number,
+                Class {
+                    choice,
+                    is_given: true,
+                    picks: Vec::new(),
+                },
+            );
+        }
+        this
+    }
+
     pub fn of_model(model: &Model) -> Self {
         let mut this = Self::default();
         for (name, id) in model.names() {
@@ -46,20 +71,28 @@ impl Classes {
                     .or_insert(present as usize);
             }
         }
-        for topic in model.topics.iter().filter(|topic| topic.size > 0) {
+        for topic in model
+            .topics
+            .iter()
+            .filter(|topic| topic.size > 0 || !topic.labels.is_empty())
+        {
             let example = excerpt(
                 topic.examples.first().map_or("", String::as_str),
                 EXAMPLE_CHARACTERS,
             );
             let choice = Choice {
                 name: topic.name.clone(),
-                example,
+                example: if topic.description.is_empty() {
+                    example
+                } else {
+                    topic.description.clone()
+                },
             };
             this.classes.insert(
                 topic.id as usize,
                 Class {
                     choice,
-                    is_of_model: true,
+                    is_given: true,
                     picks: Vec::new(),
                 },
             );
@@ -98,7 +131,7 @@ impl Classes {
                 name: name.into(),
                 example: excerpt(&wording(pick.0), EXAMPLE_CHARACTERS),
             },
-            is_of_model: false,
+            is_given: false,
             picks: Vec::new(),
         });
         class.picks.push(pick);
@@ -108,12 +141,12 @@ impl Classes {
     /// Withdraws a pick. A topic that only this pick named leaves the list.
     pub fn withdraw(&mut self, pick: (usize, usize), wording: impl Fn(usize) -> String) {
         self.classes.retain(|_, class| {
-            let was_example = !class.is_of_model && class.picks.first() == Some(&pick);
+            let was_example = !class.is_given && class.picks.first() == Some(&pick);
             class.picks.retain(|&other| other != pick);
             if let Some(&(text, _)) = class.picks.first().filter(|_| was_example) {
                 class.choice.example = excerpt(&wording(text), EXAMPLE_CHARACTERS);
             }
-            class.is_of_model || !class.picks.is_empty()
+            class.is_given || !class.picks.is_empty()
         });
     }
 

@@ -1,20 +1,24 @@
 //! What every way of asking starts from: the options, the texts and the answers so far.
 
+use crate::data::classes::ClassOptions;
+use crate::data::predictions::scored_texts;
+use crate::data::training_set::SAMPLE_TEXTS;
 use cctop_common::options::Questions;
+use std::collections::HashSet;
 use std::path::{Path, PathBuf};
 
 use anyhow::Result;
-use cctop_common::model::Model;
+use cctop_common::model::{ClassList, Model, TopicResolver};
 use cctop_common::{Context, InputError};
 use cctop_tables::TableInput;
 use cctop_tables::pairs::{AnswerRow, Layout};
 use cctop_tables::table::TableAppender;
 use cctop_tables::texts::{Corpus, Source};
 
-use crate::client::Client;
+use crate::client::{Client, JobInputs};
 use crate::data::corpus::{final_answers, read_pairs, report_corpus};
 use crate::data::replay_buffer::ReplayBuffer;
-use crate::encoders::{CleaningOptions, EncoderOptions};
+use crate::encoders::{CleaningOptions, EncoderOptions, load_model};
 use crate::output::Privacy;
 
 /// Which texts to ask about, and where the answers go.
@@ -28,6 +32,10 @@ pub struct AskOptions {
     /// A model to carry on from, whose encoder is used in place of `encoder`. The first questions are about
     /// what fits none of its topics.
     pub model: Option<PathBuf>,
+    /// Asks only about the texts in this topic or group of the model.
+    pub topic: Option<String>,
+    /// The topics to offer from the start, if there is no model.
+    pub classes: ClassOptions,
     /// Measures the model instead, with random questions, until there are this many answers to them.
     pub audit: Option<usize>,
     /// The kinds of question. By default, people at a page get both, and everybody else gets pairs.
@@ -44,6 +52,11 @@ pub struct AskOptions {
 #[derive(Clone)]
 pub(super) struct AskRequest {
     pub options: AskOptions,
+    pub class_list: Option<ClassList>,
+    /// The model's topics that the questions are aimed at, if they are.
+    pub aim: Vec<u32>,
+    /// Whether a pick can name no new topic.
+    pub is_closed: bool,
     pub client: Client,
     pub context: Context,
 }
@@ -57,14 +70,43 @@ impl AskRequest {
         context: &Context,
     ) -> Result<(Self, Corpus)> {
         options.texts.columns.label = label_column;
-        match &options.model {
-            Some(model) => options
-                .texts
-                .inherit_columns(&Model::read(model, &context.files)?.columns, context),
-            None if options.audit.is_some() => {
-                return Err(InputError::new("an audit measures a model", "pass --model").into());
+        let refusal = match &options {
+            AskOptions {
+                model: None,
+                audit: Some(_),
+                ..
+            } => Some(("an audit measures a model", "pass --model")),
+            AskOptions {
+                model: None,
+                topic: Some(_),
+                ..
+            } => Some(("a topic belongs to a model", "pass --model")),
+            AskOptions {
+                audit: Some(_),
+                topic: Some(_),
+                ..
+            } => Some(("an audit measures all the topics", "leave out --topic")),
+            AskOptions {
+                model: Some(_),
+                classes,
+                ..
+            } if classes.list.is_some() => {
+                Some(("a model brings its own classes", "leave out --classes"))
             }
-            None => {}
+            _ => None,
+        };
+        if let Some((message, hint)) = refusal {
+            return Err(InputError::new(message, hint).into());
+        }
+        let class_list = options.classes.read(options.texts.encoding, context)?;
+        let (mut aim, mut is_closed) = (Vec::new(), options.classes.closed);
+        if let Some(folder) = &options.model {
+            let model = Model::read(folder, &context.files)?;
+            options.texts.inherit_columns(&model.columns, context);
+            is_closed = model.origin.closed;
+            if let Some(topic) = &options.topic {
+                aim = model.topics_under(TopicResolver::new(&model).of_topic_or_group(topic)?);
+            }
         }
         let corpus = Corpus::read(&options.texts, context)?;
         report_corpus(&corpus, context);
@@ -74,6 +116,9 @@ impl AskRequest {
         Ok((
             Self {
                 options,
+                class_list,
+                aim,
+                is_closed,
                 client: client.clone(),
                 context: context.clone(),
             },
@@ -91,6 +136,7 @@ impl AskRequest {
             .options
             .other_answers
             .iter()
+            .chain(&self.options.classes.list)
             .filter_map(TableInput::path);
         self.options
             .texts
@@ -125,7 +171,50 @@ impl AskRequest {
         let mut answers = final_answers(pairs, corpus, context);
         replay_buffer.withdraw_forgotten(corpus);
         answers.retain(|pair| !corpus.is_forgotten(pair.a) && !corpus.is_forgotten(pair.b));
+        if let Some(model) = options.model.as_ref().filter(|_| options.topic.is_some()) {
+            self.withdraw_other_topics(model, corpus)?;
+        }
         Ok(answers)
+    }
+
+    /// Leaves only those rows of a sample that the model puts in the topics which are aimed at.
+    fn withdraw_other_topics(&self, model: &Path, corpus: &mut Corpus) -> Result<()> {
+        let (mut inputs, context) = (JobInputs::new(&self.context)?, &self.context);
+        let (model, classifier) = load_model(model, &mut inputs, context)?;
+        let sample = corpus.sample(SAMPLE_TEXTS);
+        let shards =
+            inputs.add_texts(sample.iter().map(|&text| corpus.texts[text].text.as_str()))?;
+        let settings = (&classifier, model.origin.learning.precision);
+        let (scored, _) = scored_texts(
+            &mut self.client.session(context)?,
+            settings,
+            &shards,
+            false,
+            &inputs,
+        )?;
+        let inside = sample
+            .into_iter()
+            .zip(scored.topics(&model.head))
+            .filter(|(_, topic)| self.aim.contains(topic));
+        let inside = HashSet::<usize>::from_iter(inside.map(|(text, _)| text));
+        if inside.len() < 2 {
+            return Err(InputError::new(
+                format!(
+                    "that topic has {} of these texts, which is too few to ask about",
+                    inside.len()
+                ),
+                "add texts",
+            )
+            .into());
+        }
+        context.info(format!(
+            "The questions are about the {} texts in that topic.",
+            inside.len()
+        ));
+        (0..corpus.texts.len())
+            .filter(|text| !inside.contains(text))
+            .for_each(|text| corpus.withdraw(text));
+        Ok(())
     }
 
     /// Locks the answers file. It can be read after this, even if a crash had torn it.

@@ -1,5 +1,6 @@
 //! A stretch of questions over one set of vectors. It turns answers about texts into answers about rows, and back.
 
+use cctop_clustering::classify::zero_shot::ZeroShot;
 use std::collections::HashMap;
 use std::sync::Arc;
 
@@ -13,6 +14,9 @@ use cctop_tables::texts::Corpus;
 
 use super::classes::{Choice, Classes};
 
+/// What a topic that is aimed at gains in the list, since its texts no longer stand for it.
+const AIM_BONUS: f32 = 0.4;
+
 /// Which text of the corpus each vector belongs to.
 pub struct RowIndex {
     pub texts: Vec<usize>,
@@ -21,6 +25,8 @@ pub struct RowIndex {
     pub sampled: usize,
     /// The model's view of them, if there is a model.
     pub previous: Option<PreviousModel>,
+    /// What the names of a list of classes make of the sample, if there is a list.
+    pub zero_shot: Option<ZeroShot>,
 }
 
 /// Numbers the texts, the annotators and the classes of answers.
@@ -50,12 +56,15 @@ impl AnswerIndex {
                     origin,
                 })
             }
-            Reply::Topic(name) => {
-                let class = self.classes.add(
-                    name,
-                    (answer.a, annotator),
-                    wording(&self.corpus, &self.cleaner),
-                );
+            Reply::Topics(names) => {
+                let add = |name: &String| {
+                    self.classes.add(
+                        name,
+                        (answer.a, annotator),
+                        wording(&self.corpus, &self.cleaner),
+                    )
+                };
+                let class = *Vec::from_iter(names.iter().map(add)).first()?;
                 Response::Pick(Pick {
                     row: row(answer.a)?,
                     class,
@@ -73,6 +82,8 @@ fn wording(corpus: &Corpus, cleaner: &Cleaner) -> impl Fn(usize) -> String {
 pub struct Round {
     pub strategy: QueryStrategy,
     pub index: AnswerIndex,
+    /// The topics that the questions are aimed at.
+    pub aim: Vec<u32>,
 }
 
 impl Round {
@@ -92,9 +103,14 @@ impl Round {
     /// Every topic so far, the likeliest for this text first.
     pub fn choices(&self, text: usize) -> Vec<Choice> {
         let row = self.index.rows.of_text.get(&text);
-        self.index
-            .classes
-            .ranked(row.map_or(&[], |&row| self.strategy.scores(row)))
+        let mut scores = row
+            .map_or(&[][..], |&row| self.strategy.scores(row))
+            .to_vec();
+        for &topic in &self.aim {
+            scores.resize(scores.len().max(topic as usize + 1), 0.0);
+            scores[topic as usize] += AIM_BONUS;
+        }
+        self.index.classes.ranked(&scores)
     }
 
     /// Takes in an answer in place of its annotator's `earlier` one. A row without a reply only withdraws that.
@@ -109,7 +125,7 @@ impl Round {
                 },
                 None,
             ),
-            Some(Reply::Topic(_)) => {
+            Some(Reply::Topics(_)) => {
                 let annotator = index.annotators.number(&answer.by);
                 index.classes.withdraw(
                     (answer.a, annotator),

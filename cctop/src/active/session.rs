@@ -1,5 +1,8 @@
 //! The query strategy, fed with vectors from jobs and kept up with the answers.
 
+use cctop_clustering::classify::zero_shot::ZeroShot;
+use cctop_clustering::novelty::RowStatus;
+use ndarray::{ArrayView2, Axis};
 use std::collections::HashSet;
 use std::sync::Arc;
 
@@ -12,7 +15,7 @@ use cctop_common::Digest;
 use cctop_common::cleaning::Cleaner;
 use cctop_common::job::Job;
 use cctop_common::job::output::Output;
-use cctop_common::model::{DEFAULT_MAX_TOKENS, EncoderSpec, Model};
+use cctop_common::model::{Classifier, DEFAULT_MAX_TOKENS, EncoderSpec, Model};
 use cctop_common::names::Names;
 use cctop_common::options::{Learning, Recipe};
 use cctop_tables::pairs::{AnswerRow, AnswerRows};
@@ -23,13 +26,14 @@ use super::request::AskRequest;
 use super::round::{AnswerIndex, Round, RowIndex};
 use crate::client::JobInputs;
 use crate::client::Session;
-use crate::data::predictions::features;
+use crate::data::predictions::{features, scored_texts, unit_vectors};
 use crate::data::replay_buffer::{ReplayBuffer, identity};
 use crate::data::training_set::TrainingSet;
 use crate::encoders::load_model;
 
 /// The encoder is first tuned at this many answers, and again whenever they have grown by half.
 const FIRST_TUNING: usize = 100;
+const MIN_ROUND: usize = 50;
 /// The texts from which the usual length is measured.
 const TEXTS_MEASURED: usize = 200;
 
@@ -41,6 +45,7 @@ pub struct ActiveSession {
     pub encoder: EncoderSpec,
     pub cleaner: Arc<Cleaner>,
     pub model: Option<Model>,
+    classifier: Option<Classifier>,
     pub corpus: Arc<Corpus>,
     answers: Vec<AnswerRow>,
     /// How many of the first answers came with the model.
@@ -83,6 +88,7 @@ impl ActiveSession {
             options, context, ..
         } = request;
         let mut job_inputs = JobInputs::new(context)?;
+        let mut own_classifier = None;
         let (encoder, model, replay_buffer) = match &options.model {
             Some(folder) => {
                 let (model, classifier) = load_model(folder, &mut job_inputs, context)?;
@@ -92,8 +98,9 @@ impl ActiveSession {
                 let encoder = EncoderSpec {
                     dense: None,
                     normalize: true,
-                    ..classifier.encoder
+                    ..classifier.encoder.clone()
                 };
+                own_classifier = Some(classifier);
                 (encoder, Some(model), Some(replay_buffer))
             }
             None => {
@@ -124,6 +131,7 @@ impl ActiveSession {
             given: given.len(),
             answers: given,
             model,
+            classifier: own_classifier,
             replay_buffer,
             cleaner: Cleaner::new(&encoder.cleaning.clone().unwrap_or_default())?.into(),
             encoder,
@@ -141,7 +149,7 @@ impl ActiveSession {
         let answers: Vec<_> = self
             .answers
             .iter()
-            .map(|pair| (pair.a, pair.b, pair.same(), pair.topic(), &pair.by))
+            .map(|pair| (pair.a, pair.b, pair.same(), pair.topics(), &pair.by))
             .collect();
         Digest::of_work(&(
             answers,
@@ -150,6 +158,11 @@ impl ActiveSession {
             self.request.options.seed,
             self.request.options.tune,
             self.request.questions(),
+            (
+                &self.request.class_list,
+                &self.request.aim,
+                self.model.as_ref().map(Model::log),
+            ),
         ))
     }
 
@@ -169,7 +182,16 @@ impl ActiveSession {
                     Recipe::Default,
                 );
                 let embedded = self.embed_training_set(training_set, true)?;
-                (self.round(&embedded), embedded.ends_at)
+                // Picks replace the examples of a list's classes only from one round to the next.
+                let renewal = self
+                    .request
+                    .class_list
+                    .as_ref()
+                    .map(|_| answered + (answered / 2).max(MIN_ROUND));
+                (
+                    self.round(&embedded),
+                    embedded.ends_at.min(renewal.unwrap_or(usize::MAX)),
+                )
             }
         };
         Ok(self.round.insert(current).0.next(count))
@@ -211,7 +233,12 @@ impl ActiveSession {
         let model = self.model.as_ref().filter(|_| is_evidence);
         let mut index = AnswerIndex {
             rows: rows.clone(),
-            classes: model.map(Classes::of_model).unwrap_or_default(),
+            classes: (model.map(Classes::of_model).or(self
+                .request
+                .class_list
+                .as_ref()
+                .map(Classes::of_list)))
+            .unwrap_or_default(),
             annotators: Names::default(),
             corpus: self.corpus.clone(),
             cleaner: self.cleaner.clone(),
@@ -231,7 +258,29 @@ impl ActiveSession {
                     is_new.then_some(answer),
                 ))
             });
-        let (responses, sources) = numbered.unzip();
+        let mut numbered = Vec::from_iter(numbered);
+        if let Some((zero_shot, list)) = rows
+            .zero_shot
+            .as_ref()
+            .zip(self.request.class_list.as_ref())
+        {
+            let (_, picks) = Response::split(&Vec::from_iter(numbered.iter().map(|one| one.0)));
+            let votes = Vec::from_iter(picks.iter().map(|pick| {
+                (
+                    pick.row,
+                    (pick.class < list.classes.len()).then_some(pick.class),
+                )
+            }));
+            let examples =
+                zero_shot.examples(&votes, picks.first().map_or(0, |pick| pick.annotator));
+            numbered.splice(
+                ..0,
+                examples
+                    .into_iter()
+                    .map(|pick| (Response::Pick(pick), None)),
+            );
+        }
+        let (responses, sources) = numbered.into_iter().unzip();
         Indexed {
             index,
             responses,
@@ -258,12 +307,17 @@ impl ActiveSession {
             answers,
             picks,
             previous: rows.previous.clone(),
-            askable_rows: (rows.previous.is_some() && !self.asks_about_exemplars)
-                .then_some(rows.sampled),
+            askable_rows: (rows.previous.is_some()
+                && !(self.asks_about_exemplars && self.request.aim.is_empty()))
+            .then_some(rows.sampled),
             words_per_text: words.sum::<usize>() as f32 / measured.len() as f32,
             seed: self.request.options.seed,
         });
-        Round { strategy, index }
+        Round {
+            strategy,
+            index,
+            aim: self.request.aim.clone(),
+        }
     }
 
     /// Leaves the texts' vectors in the store, where a later embedding finds those of whole shards.
@@ -308,7 +362,9 @@ impl ActiveSession {
         may_tune: bool,
     ) -> Result<Embedded> {
         let gpus = self.workers()?.device.gpus;
-        let tunes = self.request.options.tune.unwrap_or(gpus > 0);
+        // The names of classes are embedded once, by the frozen encoder.
+        let tunes =
+            self.request.options.tune.unwrap_or(gpus > 0) && self.request.class_list.is_none();
         let tuned_on = if may_tune { self.answers.len() } else { 0 };
         let outputs = self.embed(&training_set, tunes && tuned_on >= FIRST_TUNING)?;
         let width = self.encoder.architecture.width;
@@ -318,13 +374,31 @@ impl ActiveSession {
             texts: training_set.texts,
             sampled: training_set.sampled,
             previous: None,
+            zero_shot: self.zero_shot(
+                features
+                    .vectors
+                    .slice_axis(Axis(0), (..training_set.sampled).into()),
+            )?,
         };
+        let shown = self.repaired_topics(&rows)?;
         if let Some(replay_buffer) = &self.replay_buffer {
             let has_row = |text| rows.of_text.contains_key(&text);
             let given = self.answers[..self.given]
                 .iter()
                 .filter(|pair| !pair.is_pick() && has_row(pair.a) && has_row(pair.b));
-            let known = replay_buffer.row_statuses(&rows.texts);
+            let mut known = replay_buffer.row_statuses(&rows.texts);
+            for (row, status) in known.iter_mut().enumerate() {
+                if let (RowStatus::Known(topic @ Some(_)), Some(model)) = (status, &self.model)
+                    && let Some(present) = topic.and_then(|learnt| model.resolve(learnt as u32))
+                {
+                    let now = shown.get(row).copied().unwrap_or(present);
+                    // Inside a topic that is aimed at, everything is open.
+                    *topic = topic
+                        .filter(|_| now == present)
+                        .or(Some(now as usize))
+                        .filter(|_| !self.request.aim.contains(&now));
+                }
+            }
             let mut previous = PreviousModel::new(features.vectors.view(), known, given.count());
             previous.is_evidence = !replay_buffer.is_unsupervised();
             rows.previous = Some(previous);
@@ -339,6 +413,67 @@ impl ActiveSession {
                 .find(|&count| tunes && count > tuned_on)
                 .unwrap_or(usize::MAX),
         })
+    }
+
+    /// Takes in the model's latest edits, and returns whether there were any.
+    pub fn reload_model(&mut self) -> bool {
+        let Some((folder, model)) = self.request.options.model.as_ref().zip(self.model.as_mut())
+        else {
+            return false;
+        };
+        let latest = Model::read(folder, &Default::default()).ok();
+        let latest = latest.filter(|latest| latest.id == model.id && latest != model);
+        latest.map(|latest| *model = latest).is_some()
+    }
+
+    /// Each row's topic, if the model has splits or moves. Otherwise the topics that it recorded hold.
+    fn repaired_topics(&mut self, rows: &RowIndex) -> Result<Vec<u32>> {
+        let repaired = self
+            .model
+            .as_ref()
+            .filter(|model| !model.head.rules.is_empty());
+        let Some((head, classifier)) = repaired
+            .map(|model| model.head.clone())
+            .zip(self.classifier.clone())
+        else {
+            return Ok(Vec::new());
+        };
+        let mut shards = Vec::new();
+        for part in <[_; 2]>::from(rows.texts.split_at(rows.sampled)) {
+            shards.extend(
+                self.job_inputs.add_texts(
+                    part.iter()
+                        .map(|&text| self.corpus.texts[text].text.as_str()),
+                )?,
+            );
+        }
+        self.workers()?;
+        let session = self.workers.as_mut().expect("it has just been started");
+        let (scored, _) = scored_texts(
+            session,
+            (&classifier, Learning::default().precision),
+            &shards,
+            false,
+            &self.job_inputs,
+        )?;
+        Ok(scored.topics(&head))
+    }
+
+    fn zero_shot(&mut self, sample: ArrayView2<f32>) -> Result<Option<ZeroShot>> {
+        let Some(list) = &self.request.class_list else {
+            return Ok(None);
+        };
+        let texts = Vec::from_iter(list.classes.iter().map(|class| class.text()));
+        let shards = self
+            .job_inputs
+            .add_texts(texts.iter().map(String::as_str))?;
+        let outputs = self.run(&Job::Embed {
+            shards,
+            encoder: self.encoder.clone(),
+            precision: Learning::default().precision,
+        })?;
+        let names = unit_vectors(self.workers()?, &outputs, sample.ncols())?;
+        Ok(Some(ZeroShot::fit(sample, names.view(), &[])))
     }
 
     fn embed(&mut self, training_set: &TrainingSet, tuned: bool) -> Result<Vec<Output>> {

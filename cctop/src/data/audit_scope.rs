@@ -52,7 +52,11 @@ impl AuditScope {
             &classifier.head.retired,
         );
         let mut scope = Self {
-            fingerprint: Digest::of(json(&(head, retired, &hashes))).short(),
+            fingerprint: Digest::of(match &classifier.head.rules[..] {
+                [] => json(&(head, retired, &hashes)),
+                rules => json(&(head, retired, &hashes, rules)),
+            })
+            .short(),
             texts_fingerprint: Digest::of(json(&hashes)).short(),
             head_fingerprint: Digest::of(json(&head)).short(),
             texts,
@@ -63,7 +67,9 @@ impl AuditScope {
         let candidates: Vec<_> = (answers.iter())
             .filter(|pair| sampled.contains(&pair.a) && sampled.contains(&pair.b))
             .filter_map(|pair| Some((pair.ends(), pair.draw.as_ref()?)))
-            .filter(|(_, draw)| draw.model == scope.head_fingerprint)
+            .filter(|(_, draw)| {
+                draw.model == scope.head_fingerprint && classifier.head.rules.is_empty()
+            })
             .collect();
         if candidates.iter().any(|(_, draw)| draw.within) {
             // Such a pair's weight is the number of pairs within topics, which other texts or a

@@ -59,7 +59,11 @@ pub fn final_answers(pairs: AnswerRows, corpus: &Corpus, context: &Context) -> V
 pub fn report_corpus(corpus: &Corpus, context: &Context) {
     report_rows(corpus.rows, corpus.empty_rows, corpus.texts.len(), context);
     report_names(
-        corpus.texts.iter().filter_map(|text| text.label.as_deref()),
+        corpus
+            .texts
+            .iter()
+            .flat_map(|text| &text.labels)
+            .map(String::as_str),
         context,
     );
 }
@@ -96,7 +100,7 @@ fn warn_of_misspellings(labels: &[String], counts: &[usize], context: &Context) 
 pub fn warn_of_tags(labels: &Names, context: &Context) {
     if let Some(first) = labels.lists().next() {
         context.warn_once(format!(
-            "{} of the labels seem to hold several tags, such as `{}`. A whole cell is one label, so keep one tag in each.",
+            "{} of the labels seem to hold several tags, such as `{}`. A whole cell is one label, unless you pass --label-separator.",
             labels.lists().count(),
             excerpt(first, 60)
         ));

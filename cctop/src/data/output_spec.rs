@@ -27,11 +27,25 @@ pub enum OutputKind {
     /// `topic_names` is a JSON object by id.
     Predictions {
         topic_names: Digest,
-        keep: Vec<String>,
+        #[serde(flatten)]
+        columns: PredictionColumns,
     },
     Vectors {
         width: usize,
     },
+}
+
+/// The columns that predictions have beside the usual six.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct PredictionColumns {
+    pub keep: Vec<String>,
+    /// The group of each topic that has one.
+    #[serde(default)]
+    pub parents: Vec<(u32, u32)>,
+    #[serde(default)]
+    pub top: usize,
+    #[serde(default)]
+    pub multi: bool,
 }
 
 impl OutputSpec {

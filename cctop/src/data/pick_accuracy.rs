@@ -16,6 +16,8 @@ pub struct PickAccuracy {
     /// The texts that were picked for. Each counts once, however many people answered it.
     pub texts: usize,
     pub accuracy: Estimate,
+    /// How often the two topics are in one group, if the model has groups.
+    pub parent_accuracy: Option<Estimate>,
     /// Whether the picks use other names than the model, so that each name was matched to the topic that suits it.
     pub is_matched: bool,
     /// A picked name, the topic that the model gave instead, and how often. The commonest comes first.
@@ -55,7 +57,11 @@ impl PickAccuracy {
             }
         }
         let (mut right, mut confused) = (0.0, BTreeMap::new());
+        let (mut akin, parent) = (0.0, |id: u32| {
+            model.parent_of(id).map_or(id, |group| group.id)
+        });
         for (name, topic, weight) in votes {
+            akin += weight * f64::from(topic_of_name[name].map(parent) == Some(parent(topic)));
             match topic_of_name[name] == Some(topic) {
                 true => right += weight,
                 false => *confused.entry((name, topic)).or_insert(0) += 1,
@@ -68,6 +74,8 @@ impl PickAccuracy {
         confusions.sort_by_key(|&(_, _, count)| std::cmp::Reverse(count));
         Some(Self {
             accuracy: Estimate::of_share(right, texts.len() as f64)?,
+            parent_accuracy: Estimate::of_share(akin, texts.len() as f64)
+                .filter(|_| model.has_groups()),
             texts: texts.len(),
             is_matched,
             confusions,

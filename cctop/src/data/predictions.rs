@@ -1,15 +1,16 @@
 //! Fetches the predictions or the vectors of a finished job.
 
 use anyhow::{Context as _, Result};
+use cctop_clustering::classify::decision::ScoredTexts;
 use cctop_clustering::features::OwnedFeatures;
 use cctop_clustering::linalg::normalize_rows;
 use cctop_clustering::words::WordVectors;
-use cctop_common::job::output::{EmbedOutput, Output, PredictOutput};
+use cctop_common::job::output::{EmbedOutput, InspectOutput, Output, PredictOutput};
 use cctop_common::job::{Job, Shard};
 use cctop_common::model::{Classifier, Prediction};
 use cctop_common::options::Precision;
 use cctop_common::word_counts::WordCounts;
-use cctop_common::{Context, arrays};
+use cctop_common::{Context, Digest, arrays};
 use ndarray::Array2;
 
 use crate::client::{Client, JobInputs, Session};
@@ -97,4 +98,42 @@ pub fn features(session: &mut Session, outputs: &[Output], width: usize) -> Resu
         vectors: unit_vectors(session, outputs, width)?,
         words: WordVectors::new(&counts),
     })
+}
+
+/// Has the head score the texts of the `shards`. With `finds_cuts`, it also returns the bytes that
+/// the encoder reads of each cleaned text, where that is not all.
+pub fn scored_texts(
+    session: &mut Session,
+    (classifier, precision): (&Classifier, Precision),
+    shards: &[Shard],
+    finds_cuts: bool,
+    inputs: &JobInputs,
+) -> Result<(ScoredTexts, Vec<Option<usize>>)> {
+    let job = Job::Inspect {
+        classifier: classifier.clone(),
+        shards: shards.into(),
+        precision,
+        finds_cuts,
+    };
+    let outputs = session.run(&job, inputs)?;
+    let (mut logits, mut cuts, mut hashes) = (Vec::new(), Vec::new(), Vec::new());
+    for output in Output::parse_all::<InspectOutput>(&outputs)? {
+        logits.extend(arrays::from_bytes(&session.fetch(output.logits)?));
+        if let Some(blob) = output.cuts {
+            cuts.extend(serde_json::from_slice::<Vec<Option<usize>>>(
+                &session.fetch(blob)?,
+            )?);
+        }
+    }
+    for texts in inputs.texts(shards) {
+        hashes.extend(texts?.iter().map(Digest::of));
+    }
+    let columns = classifier.head.topic_of_row.len() + classifier.head.topic_of_score.len();
+    let scored = ScoredTexts {
+        logits: Array2::from_shape_vec((hashes.len(), columns), logits)
+            .context("the model's head does not match its topics")?,
+        vectors: unit_vectors(session, &outputs, classifier.encoder.architecture.width)?,
+        hashes,
+    };
+    Ok((scored, cuts))
 }

@@ -23,6 +23,9 @@ pub struct RowMeta {
     pub id: String,
     pub has_text: bool,
     pub label: Option<String>,
+    /// The labels after the main one.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub further_labels: Vec<String>,
     pub kept: Vec<String>,
 }
 
@@ -47,10 +50,11 @@ impl SpooledRows {
     /// The row of a text that the model has forgotten counts as empty.
     pub fn read_unforgotten(
         source: &Source,
+        keep: &[String],
         inputs: &mut JobInputs,
         context: &Context,
     ) -> Result<Self> {
-        Self::read_with(false, source, &[], inputs, context)
+        Self::read_with(false, source, keep, inputs, context)
     }
 
     fn read_with(
@@ -74,7 +78,8 @@ impl SpooledRows {
                 json(&RowMeta {
                     id: row.id,
                     has_text,
-                    label: row.label,
+                    label: row.labels.first().cloned(),
+                    further_labels: row.labels.into_iter().skip(1).collect(),
                     kept: row.kept
                 })
             )?;

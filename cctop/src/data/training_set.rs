@@ -1,5 +1,9 @@
 //! What learning is given: a bounded set of the texts, with the answers and labels about them.
 
+use cctop_common::InputError;
+use cctop_common::error::excerpt;
+use cctop_common::model::ClassList;
+use cctop_common::text::normalize_text;
 use std::collections::{BTreeMap, HashMap, HashSet};
 
 use anyhow::Result;
@@ -22,7 +26,7 @@ use super::corpus::report_truncated;
 use crate::client::JobInputs;
 
 /// Enough texts to show a topic that holds one in a thousand.
-const SAMPLE_TEXTS: usize = 30_000;
+pub const SAMPLE_TEXTS: usize = 30_000;
 /// The most texts whose vectors clustering holds at once.
 const MAX_CLUSTERED_TEXTS: usize = 200_000;
 
@@ -92,7 +96,7 @@ impl TrainingSet {
         );
         let labelled = in_hash_order
             .iter()
-            .filter(|&&text| corpus.texts[text].label.is_some());
+            .filter(|&&text| !corpus.texts[text].labels.is_empty());
         let left_out = trained_on().count() - placed.len()
             + labelled.filter(|&&text| row(text).is_none()).count();
 
@@ -112,7 +116,7 @@ impl TrainingSet {
         let (mut names, mut annotators) = (Names::default(), Names::default());
         let labels = texts
             .iter()
-            .map(|&text| Some(names.number(corpus.texts[text].label.as_ref()?)))
+            .map(|&text| Some(names.number(corpus.texts[text].labels.first()?)))
             .collect();
         let (mut answers, mut origins, mut picks) = (Vec::new(), Vec::new(), Vec::new());
         for (a, b, answer) in placed {
@@ -145,6 +149,7 @@ impl TrainingSet {
             texts: corpus.rows - corpus.empty_rows,
             update: None,
             unconfirmed,
+            ..Supervision::default()
         };
         Self {
             texts,
@@ -181,6 +186,68 @@ impl TrainingSet {
         self.supervision.labels.resize(self.texts.len(), None);
     }
 
+    /// Records all the topics of each picked or `labelled` text, if any text has several.
+    pub fn add_label_sets(
+        &mut self,
+        answers: &[AnswerRow],
+        labelled: BTreeMap<usize, Vec<String>>,
+    ) {
+        let picks = answers
+            .iter()
+            .filter(|answer| !answer.test && answer.topic().is_some());
+        let sets = Vec::from_iter(
+            picks
+                .map(|pick| (pick.a, pick.topics().to_vec()))
+                .chain(labelled),
+        );
+        if sets.iter().any(|(_, names)| names.len() > 1) {
+            let rows: HashMap<usize, usize> = self.texts.iter().copied().zip(0..).collect();
+            self.supervision.label_sets = sets
+                .into_iter()
+                .filter_map(|(text, names)| Some((*rows.get(&text)?, names)))
+                .collect();
+        }
+    }
+
+    /// Adds a row for each class of the `list`, whose text joins the corpus.
+    pub fn add_classes(&mut self, list: ClassList, corpus: &mut Corpus) -> Result<(), InputError> {
+        let (mut names, mut listed) = (Names::default(), Names::default());
+        list.classes
+            .iter()
+            .for_each(|class| _ = listed.number(&class.name));
+        let Supervision {
+            label_names,
+            label_sets,
+            ..
+        } = &self.supervision;
+        for name in label_names
+            .iter()
+            .chain(label_sets.iter().flat_map(|set| &set.1))
+        {
+            if list.closed && listed.find(name).is_none() {
+                let message = format!(
+                    "`{}` is picked or is a label, and is not in the list of classes",
+                    excerpt(name, 60)
+                );
+                return Err(InputError::new(
+                    message,
+                    "add it to the list, or leave out --closed",
+                ));
+            }
+        }
+        label_names.iter().for_each(|name| _ = names.number(name));
+        for class in &list.classes {
+            let label = names.number(&class.name);
+            names.names[label] = class.name.clone();
+            self.supervision.class_rows.push((self.texts.len(), label));
+            self.texts
+                .push(corpus.intern(normalize_text(&class.text()), ""));
+        }
+        self.supervision.labels.resize(self.texts.len(), None);
+        (self.supervision.label_names, self.supervision.class_list) = (names.names, Some(list));
+        Ok(())
+    }
+
     /// Adds the texts to the `inputs`, and returns the job, which has no records for its model yet.
     pub fn job(
         &self,
@@ -206,16 +273,26 @@ impl TrainingSet {
             same_answers: self.supervision.same_answers(),
             records: Files::new(),
             validation: None,
+            is_multi_label: !self.supervision.label_sets.is_empty(),
         })
     }
 }
 
-/// The labelled texts of the corpus.
+/// The labelled texts of the corpus. One with several labels comes once for each, the main one first.
 pub fn labels(corpus: &Corpus) -> Vec<(usize, String)> {
     let texts = corpus.texts.iter().enumerate();
     texts
-        .filter_map(|(index, text)| Some((index, text.label.clone()?)))
+        .flat_map(|(index, text)| text.labels.iter().map(move |label| (index, label.clone())))
         .collect()
+}
+
+/// All the labels of each text.
+pub fn by_text(labels: &[(usize, String)]) -> BTreeMap<usize, Vec<String>> {
+    let mut sets = BTreeMap::<_, Vec<_>>::new();
+    labels
+        .iter()
+        .for_each(|(text, label)| sets.entry(*text).or_default().push(label.clone()));
+    sets
 }
 
 /// Every answer and label with its text, for the model to keep.

@@ -71,7 +71,7 @@ fn write_settings(path: &Path, mut settings: serde_json::Value) -> Result<()> {
     )?)
 }
 
-fn without_texts(mut model: Model, folder: &Path, context: &Context) -> Result<Model> {
+pub(super) fn without_texts(mut model: Model, folder: &Path, context: &Context) -> Result<Model> {
     if model.origin.exported {
         return Ok(model);
     }
@@ -84,11 +84,8 @@ fn without_texts(mut model: Model, folder: &Path, context: &Context) -> Result<M
         .collect();
     // A name that cctop made of phrases may spell out a whole short text, a part of only one text, or the name of
     // someone who answered.
-    let chosen: Vec<String> = (model.edits.iter().flat_map(|edits| &edits.log))
-        .filter_map(|edit| match edit {
-            Edit::Rename { name, .. } => Some(name.clone()),
-            _ => None,
-        })
+    let chosen: Vec<String> = (model.log().iter().flat_map(Edit::given_names))
+        .map(|(name, _)| name.clone())
         .chain(model.topics.iter().flat_map(|topic| topic.labels.clone()))
         .collect();
     let lower = Vec::from_iter(corpus.texts.iter().map(|text| text.text.to_lowercase()));
@@ -99,24 +96,36 @@ fn without_texts(mut model: Model, folder: &Path, context: &Context) -> Result<M
             .nth(1)
             .is_some()
     };
-    let safe_name = |name: &mut String, id: u32| {
+    let safe_name = |name: &mut String, kind: &str, id: u32| {
         if !chosen.contains(name)
             && name
                 .split(", ")
                 .any(|phrase| private.contains(&normalize_label(phrase)) || !is_shared(phrase))
         {
-            *name = format!("topic {id}");
+            *name = format!("{kind} {id}");
         }
     };
     for topic in &mut model.topics {
-        safe_name(&mut topic.name, topic.id);
+        safe_name(&mut topic.name, "topic", topic.id);
         *topic = Topic {
             id: topic.id,
             name: std::mem::take(&mut topic.name),
             size: topic.size,
             split_from: topic.split_from,
+            parent: topic.parent,
+            description: std::mem::take(&mut topic.description),
             ..Topic::default()
         };
+    }
+    let names = Vec::from_iter(model.topics.iter().map(|topic| topic.name.clone()));
+    for group in model.groups.iter_mut().filter(|group| group.proposed) {
+        if !group
+            .name
+            .split(", ")
+            .all(|part| names.iter().any(|name| name.contains(part)))
+        {
+            safe_name(&mut group.name, "group", group.id);
+        }
     }
     for former in &mut model.former_topics {
         former.name = format!("topic {}", former.id);

@@ -1,6 +1,6 @@
 //! Gives every text a topic.
 
-use std::collections::BTreeMap;
+use crate::data::prediction_layout::PredictionLayout;
 use std::io::Write;
 use std::path::{Path, PathBuf};
 
@@ -8,14 +8,14 @@ use anyhow::Result;
 use arrow_array::{RecordBatch, RecordBatchReader};
 use arrow_schema::{ArrowError, SchemaRef};
 use cctop_common::job::Job;
-use cctop_common::model::Model;
+use cctop_common::model::{MAX_RANKED, Model, TopicNames};
 use cctop_common::options::Precision;
 use cctop_common::{Context, Digest, InputError, digest};
-use cctop_tables::table::{BatchBuilder, Cell, Column, TableWriter, same_name};
+use cctop_tables::table::{BatchBuilder, TableWriter};
 use cctop_tables::texts::Source;
 
 use crate::client::{Client, JobInputs};
-use crate::data::output_spec::{OutputKind, OutputSpec};
+use crate::data::output_spec::{OutputKind, OutputSpec, PredictionColumns};
 use crate::data::predictions::{Predictions, prediction_job};
 use crate::data::rows::{RowMeta, SpooledRows};
 use crate::encoders::load_model;
@@ -30,6 +30,10 @@ pub struct PredictOptions {
     pub texts: Source,
     /// Columns of the texts to copy into the predictions.
     pub keep: Vec<String>,
+    /// Adds the id, the name and the score of each of so many likeliest topics.
+    pub top: Option<usize>,
+    /// Adds the column `topics`, with the names of all the topics that apply.
+    pub multi: bool,
     /// A text is unknown if it fits worse than all but this share of the training texts. The default is 0.01.
     pub strictness: Option<f64>,
     pub precision: Precision,
@@ -41,6 +45,8 @@ impl Default for PredictOptions {
             model: PathBuf::new(),
             texts: Source::default(),
             keep: Vec::new(),
+            top: None,
+            multi: false,
             strictness: None,
             precision: Precision::Auto,
         }
@@ -58,10 +64,10 @@ pub struct PredictSummary {
 }
 
 /// One row for each row of the texts, in their order: `id`, `topic_id`, `topic_name`, `confidence`, `unknown`,
-/// `second_topic_id`, and the kept columns. It holds on to the client's workers until it is dropped.
+/// `second_topic_id`, the kept columns, and then any for groups and further topics. It holds on to the client's workers until it is dropped.
 pub struct PredictionBatches {
     predictions: Predictions,
-    topic_names: BTreeMap<u32, String>,
+    layout: PredictionLayout,
     rows: Box<dyn Iterator<Item = Result<RowMeta>> + Send>,
     batch: BatchBuilder,
 }
@@ -72,13 +78,12 @@ pub fn predict(
     options: PredictOptions,
     context: &Context,
 ) -> Result<PredictionBatches> {
-    let batch = BatchBuilder::new(&columns(&options.keep)?);
     let work = Work::new(client, options, context)?;
     Ok(PredictionBatches {
         predictions: work.run(client, context)?,
         rows: Box::new(work.rows.metadata()?),
-        topic_names: work.topic_names,
-        batch,
+        batch: BatchBuilder::new(&work.layout.columns()?),
+        layout: work.layout,
     })
 }
 
@@ -89,22 +94,23 @@ pub fn predict_to(
     destination: &Destination,
     context: &Context,
 ) -> Result<PredictSummary> {
-    columns(&options.keep)?;
     let output = OutputFile::open(destination, options.texts.paths(), context)?;
     let work = &Work::new(client, options, context)?;
     let Work {
         model,
         rows,
         job,
-        keep,
-        topic_names,
+        layout,
         ..
     } = work;
     TableWriter::check_room(&output.name, rows.count)?;
-    output.produce(rows.digest_with(&(job, &model.topics, keep))?, || {
-        let predictions = work.run(client, context)?;
-        Ok(|out| write_table(out, &output.name, topic_names, keep, rows, predictions))
-    })?;
+    output.produce(
+        rows.digest_with(&(job, &layout.names.names, &layout.extra))?,
+        || {
+            let predictions = work.run(client, context)?;
+            Ok(|out| write_table(out, &output.name, layout, rows, predictions))
+        },
+    )?;
     Ok(PredictSummary {
         model: model.id,
         texts: rows.count,
@@ -115,9 +121,8 @@ pub fn predict_to(
 /// A prediction job whose inputs have been read and checked.
 struct Work {
     model: Model,
-    topic_names: BTreeMap<u32, String>,
+    layout: PredictionLayout,
     max_tokens: usize,
-    keep: Vec<String>,
     rows: SpooledRows,
     job: Job,
     inputs: JobInputs,
@@ -129,25 +134,39 @@ impl Work {
         let (model, mut classifier) = load_model(&options.model, &mut inputs, context)?;
         classifier.head.set_strictness(options.strictness)?;
         options.texts.inherit_columns(&model.columns, context);
-        let rows = SpooledRows::read(&options.texts, &options.keep, &mut inputs, context)?;
-        let topic_names = model
-            .topics
-            .iter()
-            .map(|topic| (topic.id, topic.name.clone()))
-            .collect();
+        if options
+            .top
+            .is_some_and(|top| !(1..=MAX_RANKED).contains(&top))
+        {
+            return Err(InputError::new(
+                format!("a prediction ranks 1 to {MAX_RANKED} topics"),
+                "change --top",
+            )
+            .into());
+        }
+        classifier.ranks = options.top;
+        let TopicNames { names, parents } = TopicNames::of(&model);
+        let extra = PredictionColumns {
+            keep: options.keep,
+            parents: parents.into_iter().collect(),
+            top: options.top.unwrap_or(0),
+            multi: options.multi,
+        };
+        let layout = PredictionLayout::new(names, extra);
+        layout.columns()?;
+        let rows = SpooledRows::read(&options.texts, &layout.extra.keep, &mut inputs, context)?;
         if client.detaches() {
             let kind = OutputKind::Predictions {
-                topic_names: inputs.add(digest::json(&topic_names))?,
-                keep: options.keep.clone(),
+                topic_names: inputs.add(digest::json(&layout.names.names))?,
+                columns: layout.extra.clone(),
             };
             OutputSpec::attach(&rows, kind, &mut inputs)?;
         }
         let job = prediction_job(&classifier, &rows.shards, options.precision);
         Ok(Self {
             model,
-            topic_names,
+            layout,
             max_tokens: classifier.encoder.max_tokens,
-            keep: options.keep,
             rows,
             job,
             inputs,
@@ -167,8 +186,8 @@ impl PredictionBatches {
         while !self.batch.is_full()
             && let Some(row) = self.rows.next()
         {
-            self.batch
-                .push(&cells(&row?, &self.topic_names, &mut self.predictions)?);
+            self.layout
+                .with_cells(&row?, &mut self.predictions, |cells| self.batch.push(cells))?;
         }
         Ok(Some(self.batch.finish()).filter(|batch| batch.num_rows() > 0))
     }
@@ -194,58 +213,13 @@ impl RecordBatchReader for PredictionBatches {
 pub(super) fn write_table(
     out: impl Write + Send,
     name: &Path,
-    topic_names: &BTreeMap<u32, String>,
-    keep: &[String],
+    layout: &PredictionLayout,
     rows: &SpooledRows,
     mut predictions: Predictions,
 ) -> Result<()> {
-    let mut table = TableWriter::new(out, name, columns(keep)?)?;
+    let mut table = TableWriter::new(out, name, layout.columns()?)?;
     for row in rows.metadata()? {
-        table.write(&cells(&row?, topic_names, &mut predictions)?)?;
+        layout.with_cells(&row?, &mut predictions, |cells| table.write(cells))??;
     }
     table.finish()
-}
-
-/// Takes the next prediction, if the row has a text.
-fn cells<'a>(
-    row: &'a RowMeta,
-    topic_names: &'a BTreeMap<u32, String>,
-    predictions: &mut Predictions,
-) -> Result<Vec<Cell<'a>>> {
-    let found = row.has_text.then(|| predictions.take()).transpose()?;
-    let id = |topic: Option<u32>| topic.map_or(Cell::Blank, |topic| Cell::Integer(topic.into()));
-    let name = found.and_then(|found| topic_names.get(&found.topic));
-    let mut cells = vec![
-        Cell::Text(&row.id),
-        id(found.map(|found| found.topic)),
-        name.map_or(Cell::Blank, |name| Cell::Text(name)),
-        found.map_or(Cell::Blank, |found| {
-            Cell::Number(found.rounded_confidence())
-        }),
-        Cell::Flag(found.is_none_or(|found| found.unknown)),
-        id(found.and_then(|found| found.second_topic)),
-    ];
-    cells.extend(row.kept.iter().map(|cell| Cell::Text(cell)));
-    Ok(cells)
-}
-
-fn columns(keep: &[String]) -> Result<Vec<Column>, InputError> {
-    let mut columns = vec![
-        Column::Text("id".into()),
-        Column::Integer("topic_id".into()),
-        Column::Text("topic_name".into()),
-        Column::Number("confidence".into()),
-        Column::Flag("unknown".into()),
-        Column::Integer("second_topic_id".into()),
-    ];
-    for name in keep {
-        if columns.iter().any(|column| same_name(column.name(), name)) {
-            return Err(InputError::new(
-                format!("the predictions already have a column `{name}`"),
-                "take it out of --keep",
-            ));
-        }
-        columns.push(Column::Text(name.clone()));
-    }
-    Ok(columns)
 }

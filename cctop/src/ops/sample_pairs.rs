@@ -92,7 +92,7 @@ fn read_labelled(
     let mut names = Names::default();
     let texts = corpus.texts.iter().enumerate();
     let labelled: Vec<(usize, usize)> = texts
-        .filter_map(|(index, text)| Some((index, names.number(text.label.as_ref()?))))
+        .filter_map(|(index, text)| Some((index, names.number(text.labels.first()?))))
         .collect();
     if labelled.len() < 2 {
         let message = format!(

@@ -1,5 +1,6 @@
 //! Learns a model from texts and answers.
 
+use crate::data::classes::ClassOptions;
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
@@ -34,6 +35,7 @@ pub struct TrainOptions {
     pub answers: Vec<TableInput>,
     /// Takes answers that have only row numbers as being about these texts, even if they do not seem to be.
     pub trust_row_numbers: bool,
+    pub classes: ClassOptions,
     pub encoder: EncoderOptions,
     pub cleaning: CleaningOptions,
     pub learning: Learning,
@@ -46,16 +48,30 @@ pub struct TrainOptions {
 /// Learns topics, writes the model, and returns its taxonomy.
 pub fn train(client: &Client, mut options: TrainOptions, context: &Context) -> Result<Model> {
     let has_labels = options.texts.columns.label.is_some();
+    let class_list = options.classes.read(options.texts.encoding, context)?;
+    if class_list.is_some() {
+        let learning = &mut options.learning;
+        if learning.recipe != Recipe::Default || learning.num_topics.is_some() {
+            let hint =
+                "leave out --recipe and --num-topics; --closed allows only the listed topics";
+            return Err(InputError::new("a list of classes works only with the default recipe, which counts the topics itself", hint).into());
+        }
+        learning.frozen |=
+            options.answers.is_empty() && !has_labels && learning.tuning == Tuning::default();
+    }
     resolve_learning(
         &mut options.learning,
         !options.answers.is_empty(),
         has_labels,
         context,
     )?;
-    let inputs = options
-        .texts
-        .paths()
-        .chain(options.answers.iter().filter_map(TableInput::path));
+    let inputs = options.texts.paths().chain(
+        options
+            .answers
+            .iter()
+            .chain(&options.classes.list)
+            .filter_map(TableInput::path),
+    );
     let output = OutputModel::open(&options.output, options.force, context)?.made_from(inputs)?;
     output.check_spares(options.encoder.name().as_ref())?;
     let mut corpus = Corpus::read(&options.texts, context)?;
@@ -69,7 +85,13 @@ pub fn train(client: &Client, mut options: TrainOptions, context: &Context) -> R
         context,
     )?;
     replay_buffer::warn_of_edits(&corpus, &answers, context);
-    report_names(answers.iter().filter_map(AnswerRow::topic), context);
+    report_names(
+        answers
+            .iter()
+            .flat_map(AnswerRow::topics)
+            .map(String::as_str),
+        context,
+    );
     let mut training_set = TrainingSet::choose(&corpus, &answers, options.learning.recipe);
     if options.trust_row_numbers {
         training_set.supervision.unconfirmed.clear();
@@ -82,6 +104,11 @@ pub fn train(client: &Client, mut options: TrainOptions, context: &Context) -> R
         context,
     )?;
 
+    let labels = training_set::labels(&corpus);
+    training_set.add_label_sets(&answers, training_set::by_text(&labels));
+    class_list
+        .map(|list| training_set.add_classes(list, &mut corpus))
+        .transpose()?;
     let mut job_inputs = JobInputs::new(context)?;
     let validation = validation(
         &mut options.learning,
@@ -102,12 +129,7 @@ pub fn train(client: &Client, mut options: TrainOptions, context: &Context) -> R
         validation,
         encoder_source: options.encoder.name().into(),
         columns: options.texts.columns.clone(),
-        records: training_set::records(
-            &corpus,
-            &answers,
-            &training_set::labels(&corpus),
-            &mut job_inputs,
-        )?,
+        records: training_set::records(&corpus, &answers, &labels, &mut job_inputs)?,
         ..training_set.job(&corpus, &encoder, learning, &mut job_inputs)?
     };
     let job = Job::Train(train_job.clone());

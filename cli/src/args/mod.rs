@@ -16,6 +16,6 @@ pub use learning::{
 pub use network::{AccessArgs, ConnectionArgs};
 pub use output::{FileArgs, destination};
 pub use serve::ServeArgs;
-pub use source::{SourceArgs, encoding, tables};
+pub use source::{ClassArgs, SourceArgs, encoding, tables, texts_as_flag};
 pub use values::{at_least_one, choices, positive, share, topic_count};
 pub use worker::WorkerArgs;

@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use cctop::{Columns, DateFormat, Encoding, Source, TableInput};
+use cctop::{ClassOptions, Columns, DateFormat, Encoding, Source, TableInput};
 
 #[derive(clap::Args)]
 pub struct SourceArgs {
@@ -41,6 +41,9 @@ pub struct ColumnsArgs {
     /// The column of labels; a blank cell is unlabelled
     #[arg(id = "label_column", long = "label-column", value_name = "NAME")]
     pub label: Option<String>,
+    /// What separates the labels in a cell, if a text may have several; the first is its main one
+    #[arg(long, value_name = "CHAR")]
+    pub label_separator: Option<char>,
     /// The labels that mean "no label"; '' for none [default: -1, N/A, null, unknown and the like]
     #[arg(
         long,
@@ -82,6 +85,7 @@ impl From<ColumnsArgs> for Columns {
             text,
             id,
             label,
+            label_separator,
             unlabelled,
             date,
             date_format,
@@ -90,9 +94,36 @@ impl From<ColumnsArgs> for Columns {
             text,
             id,
             label,
+            label_separator,
             unlabelled,
             date,
             date_format,
+        }
+    }
+}
+
+/// For a command that works on a model's own texts, and takes others too.
+pub fn texts_as_flag(files: clap::Arg) -> clap::Arg {
+    let help =
+        "Texts to use beside the sample that the model keeps; repeat the flag for several files";
+    files.long("texts").num_args(1).required(false).help(help)
+}
+
+#[derive(clap::Args)]
+pub struct ClassArgs {
+    /// Start from these classes: a table with a column `name`, and perhaps `description` and `parent`
+    #[arg(long, value_name = "FILE")]
+    classes: Option<PathBuf>,
+    /// Allow no topic beside the listed classes
+    #[arg(long, requires = "classes")]
+    closed: bool,
+}
+
+impl From<ClassArgs> for ClassOptions {
+    fn from(ClassArgs { classes, closed }: ClassArgs) -> Self {
+        Self {
+            list: classes.map(Into::into),
+            closed,
         }
     }
 }

@@ -13,8 +13,8 @@ use clap::builder::Resettable;
 use serde_json::json;
 
 use crate::args::{
-    CleaningArgs, EncoderArgs, FileArgs, HardwareArgs, SourceArgs, at_least_one, choices, share,
-    tables,
+    ClassArgs, CleaningArgs, EncoderArgs, FileArgs, HardwareArgs, SourceArgs, at_least_one,
+    choices, share, tables,
 };
 use crate::stdout::{print, print_json};
 
@@ -40,9 +40,12 @@ pub struct Args {
         (Questions::Picks, "Which topic is this text?"),
     ]))]
     questions: Option<Questions>,
-    /// Carry on from this model's answers, and ask first about what fits none of its topics
-    #[arg(long, conflicts_with_all = ["encoder", "max_tokens", "cleaning"])]
+    /// Carry on from this model's answers, and ask first about what fits none of its topics. The page can also edit it
+    #[arg(long, conflicts_with_all = ["encoder", "max_tokens", "cleaning", "classes"])]
     model: Option<PathBuf>,
+    /// Ask only about the texts in this topic or group of the model
+    #[arg(long, requires = "model", conflicts_with = "audit")]
+    topic: Option<String>,
     /// Measure the model instead, with N random questions that `cctop eval --pairs` scores; 300 is usual
     #[arg(long, value_name = "N", requires = "model", conflicts_with = "tune", value_parser = clap::value_parser!(u16).range(1..=MAX_AT_ONCE))]
     audit: Option<u16>,
@@ -67,6 +70,8 @@ pub struct Args {
     /// The source of all randomness
     #[arg(long, default_value_t = 0)]
     seed: u64,
+    #[command(flatten)]
+    classes: ClassArgs,
     #[command(flatten)]
     source: SourceArgs,
     #[command(flatten)]
@@ -113,6 +118,8 @@ pub fn run(args: Args, context: &Context) -> Result<()> {
         answers: args.pairs[0].clone(),
         other_answers: tables(args.pairs[1..].into()),
         model: args.model,
+        topic: args.topic,
+        classes: args.classes.into(),
         questions: args.questions,
         audit: args.audit.map(usize::from),
         encoder: args.encoder.into(),

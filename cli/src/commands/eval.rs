@@ -89,6 +89,17 @@ fn show_label_scores(scores: &LabelScores, min_share: f64) -> Result<()> {
         scores.topics_used,
         scores.classes
     ))?;
+    if let Some(parents) = &scores.parents {
+        print(&format!(
+            "Groups  ACC {:.4}, for {} groups and {} labels at that level\n",
+            parents.acc, parents.topics_used, parents.classes
+        ))?;
+    }
+    if let Some(micro_f1) = scores.micro_f1 {
+        print(&format!(
+            "F1      {micro_f1:.4} (micro-averaged, of all the topics that apply)\n"
+        ))?;
+    }
     print(&table(&scores.confusion))
 }
 
@@ -146,6 +157,15 @@ fn pick_lines(scores: &AnswerScores) -> Vec<String> {
             false => "This describes the picked texts only. `cctop ask --model MODEL --audit 300` measures the whole.".into(),
         },
     ];
+    if let Some(Estimate { value, low, high }) = picks.parent_accuracy {
+        lines.insert(
+            2,
+            format!(
+                "{:14} {value:.4}  (95% interval {low:.3} to {high:.3})",
+                "same group"
+            ),
+        );
+    }
     if !picks.confusions.is_empty() {
         lines.push("\nThe commonest confusions:".into());
     }

@@ -17,6 +17,12 @@ pub struct Args {
     /// Columns of TEXTS to copy into the predictions
     #[arg(long, value_name = "COLUMNS", value_delimiter = ',')]
     keep: Vec<String>,
+    /// Add the id, the name and the score of each of the N likeliest topics
+    #[arg(long, value_name = "N")]
+    top: Option<usize>,
+    /// Add the column `topics`: the names of all the topics that apply, joined by |
+    #[arg(long)]
+    multi: bool,
     #[command(flatten)]
     strictness: StrictnessArgs,
     #[command(flatten)]
@@ -32,6 +38,8 @@ pub fn run(args: Args, context: &Context) -> Result<()> {
         model: args.model,
         texts: args.source.into(),
         keep: args.keep,
+        top: args.top,
+        multi: args.multi,
         strictness: args.strictness.strictness,
         precision: args.inference.precision,
     };

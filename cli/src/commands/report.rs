@@ -8,7 +8,7 @@ use cctop::report::{Period, ReportOptions};
 
 use crate::args::choices;
 
-use crate::args::{FileArgs, InferenceArgs, SourceArgs, StrictnessArgs, destination};
+use crate::args::{FileArgs, InferenceArgs, SourceArgs, StrictnessArgs, destination, tables};
 use crate::stdout::print_json;
 
 #[derive(clap::Args)]
@@ -19,6 +19,18 @@ pub struct Args {
     /// The period to count by [default: day for up to a month of texts, week for up to two years, then month]
     #[arg(long, value_parser = choices(&[(Period::Day, ""), (Period::Week, "Monday to Sunday"), (Period::Month, "")]), value_name = "PERIOD", ignore_case = true)]
     by: Option<Period>,
+    /// The page's heading [default: "Topics in" and the file's name]
+    #[arg(long, value_name = "TEXT")]
+    title: Option<String>,
+    /// Break the topics down by the values of this column of TEXTS
+    #[arg(long, value_name = "COLUMN")]
+    breakdown: Option<String>,
+    /// Give the model's score on the answers of an audit
+    #[arg(long, value_name = "PAIRS")]
+    pairs: Vec<PathBuf>,
+    /// Leave out every text, phrase and id of a text, so that the page can be shared widely
+    #[arg(long)]
+    no_quotes: bool,
     #[command(flatten)]
     strictness: StrictnessArgs,
     #[command(flatten)]
@@ -41,6 +53,10 @@ pub fn run(args: Args, context: &Context) -> Result<()> {
         model: args.model,
         texts: args.source.into(),
         period: args.by,
+        title: args.title,
+        breakdown: args.breakdown,
+        answers: tables(args.pairs),
+        no_quotes: args.no_quotes,
         strictness: args.strictness.strictness,
         precision: args.inference.precision,
         page: args.file.destination(),

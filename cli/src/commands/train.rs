@@ -7,7 +7,9 @@ use cctop::{Context, TrainOptions};
 use cctop_common::model::MAX_EXEMPLARS;
 use serde_json::json;
 
-use crate::args::{CleaningArgs, EncoderArgs, HardwareArgs, LearningArgs, SourceArgs, tables};
+use crate::args::{
+    ClassArgs, CleaningArgs, EncoderArgs, HardwareArgs, LearningArgs, SourceArgs, tables,
+};
 use crate::stdout::print_json;
 
 /// With fewer answers, the estimated share of wrong ones is mostly its prior.
@@ -31,6 +33,8 @@ pub struct Args {
     #[arg(long)]
     json: bool,
     #[command(flatten)]
+    classes: ClassArgs,
+    #[command(flatten)]
     source: SourceArgs,
     #[command(flatten)]
     encoder: EncoderArgs,
@@ -47,6 +51,7 @@ pub fn run(args: Args, context: &Context) -> Result<()> {
         texts: args.source.into(),
         answers: tables(args.pairs),
         trust_row_numbers: args.trust_row_numbers,
+        classes: args.classes.into(),
         encoder: args.encoder.into(),
         cleaning: args.cleaning.into(),
         learning: args.learning.into(),

@@ -27,6 +27,8 @@ pub(crate) fn calibrated_head(
         unknown_below: calibration.threshold(REJECTION_RATE),
         retired: Vec::new(),
         pinned_rows: 0,
+        rules: Vec::new(),
+        topic_of_score: Vec::new(),
         calibration,
     }
 }

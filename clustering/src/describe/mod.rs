@@ -2,6 +2,7 @@
 
 pub mod exemplars;
 pub mod naming;
+pub mod occlusion;
 pub mod pca;
 pub mod phrases;
 pub mod projection;

@@ -1,5 +1,7 @@
 //! Makes a model that has no parent: its topics get their first ids, largest first.
 
+use crate::evolve::label_sets::{add_further_topics, fit_scores};
+use crate::evolve::levels::{adopt, follow_list, group_first_map};
 use std::cmp::Reverse;
 
 use anyhow::Result;
@@ -46,11 +48,14 @@ pub fn initial_model(
         });
     }
 
-    let topic_of_text = row_of_text.iter().map(|&row| topic_of_row[row]).collect();
-    let exemplars = Exemplars::choose(run.texts, topic_of_text, |_| true);
+    let topic_of_text = Vec::from_iter(row_of_text.iter().map(|&row| topic_of_row[row]));
+    let (supervision, sample) = (run.supervision, run.supervision.repeats.len());
+    let exemplars = Exemplars::choose(run.texts, topic_of_text.clone(), |text| text < sample);
     let weights = run.sample_weights();
     exemplars.describe(&mut topics, run.cleaned, run.vectors, &weights, run.namer)?;
-    let model = Model {
+    let mut model = Model {
+        groups: Vec::new(),
+        next_id: 0,
         format_version: FORMAT_VERSION,
         id: run.id,
         topics,
@@ -59,7 +64,7 @@ pub fn initial_model(
             kind,
             topic_of_row,
             &best_rows,
-            &Vec::from_iter(0..best_rows.len()),
+            &Vec::from_iter(0..sample),
         ),
         origin: run.origin(),
         columns: run.columns,
@@ -68,5 +73,20 @@ pub fn initial_model(
         edits: None,
         forgotten: Default::default(),
     };
+    let learnt = model.clone();
+    add_further_topics(&mut model, &learnt, supervision);
+    fit_scores(&mut model, head, supervision);
+    supervision
+        .class_list
+        .iter()
+        .for_each(|list| follow_list(&mut model, list));
+    let ids = Vec::from_iter(model.topics.iter().map(|topic| topic.id));
+    adopt(&mut model, &learnt, &ids);
+    if model.origin.learning.recipe == Recipe::Default
+        && supervision.answers.is_empty()
+        && supervision.label_names.is_empty()
+    {
+        group_first_map(&mut model, head.unmapped().view(), &topic_of_text);
+    }
     Ok((model, exemplars))
 }

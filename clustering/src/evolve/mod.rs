@@ -6,3 +6,7 @@ pub mod next_model;
 pub mod plan;
 pub mod training_run;
 pub mod update;
+
+mod label_sets;
+mod levels;
+mod replay;

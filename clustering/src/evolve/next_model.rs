@@ -1,5 +1,8 @@
 //! Makes the model that follows another: old topics keep their ids and names, and the edits are applied again.
 
+use crate::evolve::label_sets::{add_further_topics, fit_scores};
+use crate::evolve::levels::adopt;
+use crate::evolve::replay::replay_edits;
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -47,7 +50,7 @@ pub fn next_model(
     }
 
     let topic_of_text = head.predict(&model.head)?;
-    let new = match new_head {
+    let mut new = match new_head {
         Some(HeadKind::Perceptron) => claim_spare_outputs(&mut model, &topic_of_text),
         _ => alignment.new.iter().map(|&(id, _)| id).collect(),
     };
@@ -65,18 +68,24 @@ pub fn next_model(
     model.id = run.id;
     model.origin = Origin {
         texts: weights.iter().sum::<f64>().round() as u64,
+        classes: parent.origin.classes,
+        closed: parent.origin.closed,
         ..run.origin()
     };
     if run.pseudo_labels.is_none() {
         model.origin.estimated_wrong_share = parent.origin.estimated_wrong_share;
         model.origin.annotators = parent.origin.annotators.clone();
     }
-    model.columns = run.columns;
+    model.columns = run.columns.clone();
     if new_head.is_none() {
         model.origin.training = parent.origin.training.clone();
     }
     model.forgotten = context.forgotten.clone();
-    let mut model = model.edited(update.edits.clone());
+    let edited = model.clone().edited(update.edits.clone());
+    new.extend(add_further_topics(&mut model, &edited, update.supervision));
+    adopt(&mut model, &edited, &new);
+    let mut model = replay_edits(model, &run, update, head, &alignment);
+    fit_scores(&mut model, head, update.supervision);
 
     let shown = head.predict(&model.head)?;
     let flows = flows(update.predictions, &shown);

@@ -9,10 +9,10 @@ use std::collections::{BTreeMap, BTreeSet};
 use crate::features::Features;
 use anyhow::{Context, Result, ensure};
 use cctop_common::job::update::TopicAlignment;
-use cctop_common::model::Edit;
 use cctop_common::model::TopicResolver;
+use cctop_common::model::{Edit, Model};
 
-use crate::constraints::answers::{Constraints, answers_of};
+use crate::constraints::answers::{Answer, Constraints, answers_of};
 use crate::evolve::alignment::{Alignment, PreviousTopics, align_topics};
 use crate::evolve::update::Update;
 use crate::infer::topics::Clustering;
@@ -44,8 +44,10 @@ pub fn plan_update(update: &Update, features: Features, seed: u64) -> Result<Upd
     let labels: Vec<_> = (supervision.labels.iter())
         .map(|label| label.map(|label| number_of_label[label]))
         .collect();
+    let edited = update.parent.clone().edited(update.edits.clone());
+    let (answers, old_answers) = unexplained_answers(update, &edited);
     let constraints = Constraints {
-        answers: &answers_of(supervision),
+        answers: &answers,
         labels: &labels,
         picks: &[],
     };
@@ -59,7 +61,6 @@ pub fn plan_update(update: &Update, features: Features, seed: u64) -> Result<Upd
         }
         topics
     });
-    let edited = update.parent.clone().edited(update.edits.clone());
     let numbers_where =
         |holds: &dyn Fn(u32) -> bool| Vec::from_iter((0..old).filter(|&topic| holds(ids[topic])));
     let previous = PreviousTopics {
@@ -68,7 +69,8 @@ pub fn plan_update(update: &Update, features: Features, seed: u64) -> Result<Upd
         topics: old,
         topic_of_row: &topic_of_row,
         known: &context.known,
-        old_answers: context.old_answers,
+        old_answers,
+        is_closed: update.parent.origin.closed,
         new_picks: context.new_picks,
         unsupervised_labels: unsupervised_labels.as_deref(),
     };
@@ -116,12 +118,7 @@ fn retrain(
     );
 
     let old = ids.len();
-    let former = update.parent.former_topics.iter().map(|former| former.id);
-    let first_unused = former
-        .chain(ids.iter().copied())
-        .max()
-        .map_or(0, |id| id + 1);
-    ids.extend((first_unused..).take(next.split_from.len()));
+    ids.extend((update.parent.unused_id()..).take(next.split_from.len()));
     let alignment = TopicAlignment {
         ids: trained.iter().map(|&topic| ids[topic]).collect(),
         merged: (ids.iter().zip(&next.successor))
@@ -173,11 +170,38 @@ fn hold_out(update: &Update, topic_of_row: &[usize]) -> Vec<usize> {
         .collect()
 }
 
+/// A grouping or a language model's name does not count, since no person vouched for the topic by it.
 fn is_edited(id: u32, edits: &[Edit]) -> bool {
-    edits.iter().any(|edit| match edit {
-        Edit::Rename { topic, .. } | Edit::Retire { topic } => *topic == id,
-        Edit::Merge { topics, into } => *into == id || topics.contains(&id),
-    })
+    let by_hand =
+        |edit: &&Edit| !matches!(edit, Edit::Group { .. } | Edit::Name { by: Some(_), .. });
+    edits
+        .iter()
+        .filter(by_hand)
+        .any(|edit| edit.subjects().contains(&id))
+}
+
+/// The answers, and how many of them are old, without those that only confirm a repair. The learnt topics would
+/// otherwise split or merge to do its work a second time.
+fn unexplained_answers(update: &Update, edited: &Model) -> (Vec<Answer>, usize) {
+    let is_repaired = |row: usize| {
+        let prediction = update.predictions[row];
+        edited
+            .resolve(prediction.learnt)
+            .is_some_and(|topic| topic != prediction.shown)
+    };
+    let is_kept = |answer: &Answer| {
+        let (a, b) = (update.predictions[answer.a], update.predictions[answer.b]);
+        let only_confirms =
+            (a.shown == b.shown) == answer.same && (a.learnt == b.learnt) != answer.same;
+        !(only_confirms && update.has_repairs() && (is_repaired(answer.a) || is_repaired(answer.b)))
+    };
+    let mut answers = answers_of(update.supervision);
+    let old = answers[..update.context.old_answers]
+        .iter()
+        .filter(|answer| is_kept(answer))
+        .count();
+    answers.retain(is_kept);
+    (answers, old)
 }
 
 /// The parent's ids, in the order in which they should survive a merger: the topics that a person

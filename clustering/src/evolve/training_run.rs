@@ -1,5 +1,6 @@
 //! What a finished training hands over, so that a model can be made of it.
 
+use crate::classify::decision::ScoredTexts;
 use anyhow::Result;
 use cctop_common::Digest;
 use cctop_common::columns::Columns;
@@ -26,6 +27,8 @@ pub struct TrainingRun<'a> {
     pub vectors: ArrayView2<'a, f32>,
     /// The unit vectors from before the linear map, if the head is to record where they lie.
     pub unmapped: Option<ArrayView2<'a, f32>>,
+    /// In an update to another encoder, the unit vectors that the parent's encoder gives the texts.
+    pub parent_vectors: Option<ArrayView2<'a, f32>>,
     pub supervision: &'a Supervision,
     /// The result of topic inference, if the recipe has that stage.
     pub pseudo_labels: Option<PseudoLabels>,
@@ -41,6 +44,10 @@ pub trait TrainedHead {
     fn best_rows(&self) -> Vec<(usize, f32)>;
     /// Each text's topic, if the rows lead to topics as `record` says.
     fn predict(&self, record: &HeadConfig) -> Result<Vec<u32>>;
+    /// The texts with their logits.
+    fn scored(&self) -> ScoredTexts;
+    /// The encoder's unit vectors of the texts.
+    fn unmapped(&self) -> Array2<f32>;
     /// The softmax temperature at which the texts have this mean confidence.
     fn temperature(&self, mean_confidence: f32) -> f32;
     /// The unit rows of a head of prototypes.
@@ -51,6 +58,8 @@ pub trait TrainedHead {
     fn set_prototypes(&mut self, prototypes: ArrayView2<f32>, overruled: &[usize]);
     /// Gives it the centres of a [`Support`].
     fn set_centres(&mut self, centres: ArrayView2<f32>);
+    /// Gives it a score for each of so many `topics`, fitted to these rows' sets of topics, in place of any it had.
+    fn fit_scores(&mut self, sets: &[(usize, Vec<usize>)], topics: usize);
 }
 
 impl TrainingRun<'_> {

@@ -52,10 +52,22 @@ impl<'a> Update<'a> {
             .label_names
             .iter()
             .zip(&self.context.topic_of_label))
-        .map(move |(label, &topic)| {
-            self.parent
-                .resolve(topic.or_else(|| resolver.named(label))?)
-        })
+        .map(move |(label, &topic)| self.learnt_topic(topic.or_else(|| resolver.named(label))?))
+    }
+
+    /// The learnt topic that an id stands for. One that a repair made stands for the topic that it was taken from.
+    fn learnt_topic(&self, id: u32) -> Option<u32> {
+        let mut made = self
+            .edits
+            .iter()
+            .filter_map(Edit::repair)
+            .flat_map(|repair| &repair.topics);
+        (self.parent.resolve(id))
+            .or_else(|| self.learnt_topic(made.find(|topic| topic.id == id)?.split_from?))
+    }
+
+    pub(crate) fn has_repairs(&self) -> bool {
+        self.edits.iter().any(|edit| edit.repair().is_some())
     }
 
     /// The texts that no answer and no label is about.

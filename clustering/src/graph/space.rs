@@ -80,7 +80,16 @@ impl Neighbours {
     /// Nearness is the cosine of the vectors, plus `word_weight` times that of the words.
     pub fn find(vectors: ArrayView2<f32>, words: &WordVectors, word_weight: f32) -> Self {
         // In a small corpus, a full neighbourhood would reach across topics.
-        let count = NEIGHBOURS.min(vectors.nrows() / 30);
+        Self::up_to(vectors.nrows() / 30, vectors, words, word_weight)
+    }
+
+    /// By the vectors alone, and `most` for each text if that is fewer than usual.
+    pub fn nearest(vectors: ArrayView2<f32>, most: usize) -> Self {
+        Self::up_to(most, vectors, &WordVectors::default(), 0.0)
+    }
+
+    fn up_to(most: usize, vectors: ArrayView2<f32>, words: &WordVectors, word_weight: f32) -> Self {
+        let count = NEIGHBOURS.min(most);
         let index = WordIndex::new(
             words,
             0..vectors.nrows(),

@@ -1,5 +1,6 @@
 //! Infers the topics, and their number, from the graph and the constraints.
 
+pub mod listed;
 pub mod previous;
 pub mod topics;
 

@@ -49,6 +49,14 @@ pub enum Job {
         shards: Vec<Shard>,
         precision: Precision,
     },
+    /// Gives each text's vector and the head's logits, from which a client can work out what any edit would do.
+    Inspect {
+        classifier: Classifier,
+        shards: Vec<Shard>,
+        precision: Precision,
+        /// Whether to find where each text is cut, too.
+        finds_cuts: bool,
+    },
     Bench(Benchmark),
     Patch(Box<PatchJob>),
 }
@@ -68,6 +76,7 @@ impl Job {
             Self::FineTune(_) => "reshape",
             Self::Embed { .. } => "embed",
             Self::Predict { .. } => "predict",
+            Self::Inspect { .. } => "inspect",
             Self::Bench(_) => "bench",
             Self::Patch(_) => "patch",
         }

@@ -117,6 +117,15 @@ typed_outputs! {
         truncated: u64 = TRUNCATED,
     }
 
+    /// What a head makes of a shard of texts.
+    pub struct InspectOutput {
+        /// The encoder's vectors and the head's logits, in the format of [`arrays`](crate::arrays).
+        vectors: Digest = VECTORS,
+        logits: Digest = "logits",
+        /// A JSON array with the bytes that the encoder reads of each cleaned text, or null where it reads all.
+        cuts: Option<Digest> = "cuts",
+    }
+
     /// The topics that clustering found, with a head that predicts them.
     pub struct Clusters {
         /// The [`PseudoLabels`](super::supervision::PseudoLabels), as JSON.

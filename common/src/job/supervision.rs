@@ -1,5 +1,6 @@
 //! What is known about a job's texts, by row number, as it passes between stages.
 
+use crate::model::ClassList;
 use std::collections::BTreeSet;
 
 use serde::{Deserialize, Serialize};
@@ -22,6 +23,15 @@ pub struct Supervision {
     /// Each row's index into `label_names`.
     pub labels: Vec<Option<usize>>,
     pub label_names: Vec<String>,
+    /// The classes to start from, if there is a list of them.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub class_list: Option<ClassList>,
+    /// For each of those classes, the row of its text and its index into `label_names`.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub class_rows: Vec<(usize, usize)>,
+    /// If any text was given several topics: each picked or labelled row, with the names of all of its topics.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub label_sets: Vec<(usize, Vec<String>)>,
     /// How often each text of the sample occurs in the input.
     pub repeats: Vec<u32>,
     /// The number of texts in the input that are not empty, repeats included.

@@ -46,7 +46,11 @@ pub enum Task {
         vectors: Vec<Digest>,
         #[serde(default, skip_serializing_if = "Vec::is_empty")]
         words: Vec<Digest>,
+        #[serde(default, skip_serializing_if = "Vec::is_empty")]
+        shards: Vec<Shard>,
     },
+    /// Applies a head to one shard's vectors, and gives an [`InspectOutput`](super::output::InspectOutput).
+    Inspect(Box<InspectTask>),
     /// Gives a [`PairScoreOutput`](super::output::PairScoreOutput) for pairs, and a
     /// [`ClassScoreOutput`](super::output::ClassScoreOutput) for classes.
     Score(ScoreTask),
@@ -56,6 +60,18 @@ pub enum Task {
     Bench(Benchmark),
     /// Runs a part of a search for patches.
     Patch(Box<PatchTask>),
+}
+
+/// The task that applies a head to vectors from before the encoder's linear layer.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct InspectTask {
+    pub encoder: EncoderSpec,
+    pub head: Digest,
+    pub head_kind: HeadKind,
+    pub vectors: Digest,
+    pub words: Option<Digest>,
+    /// The texts, if the task is to find where each is cut.
+    pub shard: Option<Shard>,
 }
 
 /// The task that clusters embeddings into topics.
@@ -136,6 +152,9 @@ pub struct DescribeTask {
     /// The same texts' word counts, if the encoder counts words.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub words: Vec<Digest>,
+    /// The same texts' vectors from the parent's encoder, after their width, if that is another encoder.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub parent_vectors: Option<(usize, Vec<Digest>)>,
     /// The number of the sample's texts that were truncated.
     pub cut: u64,
     /// The kind of `head`, or `None` if it is the parent's head and is kept unchanged.
@@ -202,6 +221,7 @@ impl Task {
             Self::Train(_) => "train",
             Self::Describe(_) => "describe",
             Self::PredictParent { .. } => "recall",
+            Self::Inspect(_) => "inspect",
             Self::Score(_) => "score",
             Self::Summarize(_) => "summarize",
             Self::Bench(_) => "bench",

@@ -28,6 +28,9 @@ pub struct TrainJob {
     pub ids: Option<Digest>,
     pub answers: usize,
     pub same_answers: usize,
+    /// Whether any text was given several topics.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub is_multi_label: bool,
     /// Files that go into the model as they are.
     pub records: Files,
     /// If given, the tuned encoder is kept only where it does better than the frozen one.
@@ -50,5 +53,13 @@ impl TrainJob {
     /// Returns the sample's shards, followed by the extra ones.
     pub fn shards(&self) -> Vec<Shard> {
         [&self.sample[..], &self.extra].concat()
+    }
+
+    /// The shards that the last stage reads. A first model needs only the sample, unless it has more to learn there.
+    pub fn described_shards(&self, is_update: bool) -> Vec<Shard> {
+        match is_update || self.is_multi_label {
+            true => self.shards(),
+            false => self.sample.clone(),
+        }
     }
 }

@@ -54,6 +54,9 @@ pub struct UpdateContext {
     /// The number of labels that new picks have given.
     #[serde(default)]
     pub new_picks: usize,
+    /// The rows whose labels are new.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub new_labels: Vec<usize>,
     /// Whether the parent has learnt from each row.
     pub known: Vec<bool>,
     /// Whether each row is among the update's own texts.

@@ -2,7 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
-use super::{Classifier, EncoderFolder, HEAD_FILE, Model, TOPICS_FILE};
+use super::{Classifier, EncoderFolder, HEAD_FILE, HeadConfig, Model, TOPICS_FILE};
 use crate::location::FileSystem;
 use crate::{Digest, InputError};
 
@@ -30,9 +30,14 @@ impl ModelFolder {
                 )
             })?;
         blobs.push((head_weights, head));
+        let scored = model.head.topic_of_score.iter();
         let classifier = Classifier {
             encoder,
-            head: model.head.clone(),
+            head: HeadConfig {
+                topic_of_score: scored.map(|&topic| model.resolve(topic?)).collect(),
+                ..model.head.clone()
+            },
+            ranks: None,
             head_weights,
         };
         Ok(Self {

@@ -1,22 +1,31 @@
 //! A model's folder: a sentence-transformers model, with a head and its topics beside it.
 
 mod architecture;
+mod class_list;
 mod edits;
 mod encoder;
 mod folder;
+mod groups;
 mod lineage;
+mod listing;
+mod repair;
 mod resolver;
 mod strictness;
+mod topic_names;
 mod topics;
 
 pub use architecture::{Architecture, Family};
-pub use edits::{Edit, Edits};
+pub use class_list::{Class, ClassList};
+pub use edits::{Edit, Edits, Naming};
 pub use encoder::{
     EncoderFolder, EncoderSpec, MODULES_FILE, OPTIONAL_FILES, Pooling, REQUIRED_FILES,
 };
 pub use folder::ModelFolder;
+pub use groups::{Group, Node, split_path};
 pub use lineage::{Changes, Flow, FormerTopic, Merger, Split};
+pub use repair::{Repair, Rule};
 pub use resolver::TopicResolver;
+pub use topic_names::TopicNames;
 pub use topics::{
     AnnotatorRecord, Calibration, Classifier, Curve, FORMAT_VERSION, HeadConfig, HeadKind, Model,
     Origin, Prediction, Topic, TuningTrial,
@@ -41,3 +50,5 @@ pub const SAMPLE_FILE: &str = "sample.jsonl.gz";
 pub const MAX_EXEMPLARS: usize = 10_000;
 /// A topic's examples are cut at this length.
 pub const EXAMPLE_CHARACTERS: usize = 300;
+/// The most topics that a prediction ranks.
+pub const MAX_RANKED: usize = 20;

@@ -51,6 +51,22 @@ impl<'a> TopicResolver<'a> {
         }
     }
 
+    /// As [`of_argument`](Self::of_argument), where a group will do too. A topic's name wins over a group's.
+    pub fn of_topic_or_group(&self, argument: &str) -> Result<u32, InputError> {
+        let by_id = argument
+            .trim()
+            .parse()
+            .ok()
+            .and_then(|id| self.model.group(id));
+        let by_name = || self.model.group_named(argument).map(|group| group.id);
+        match by_id {
+            Some(group) => Ok(group.id),
+            None => self
+                .of_argument(argument)
+                .or_else(|error| by_name().ok_or(error)),
+        }
+    }
+
     /// Returns the present topic that an argument stands for. An id wins over a name, since it is the only way
     /// to tell namesakes apart.
     pub fn of_argument(&self, topic: &str) -> Result<u32, InputError> {
@@ -69,7 +85,18 @@ impl<'a> TopicResolver<'a> {
             return Err(fault("is the name of several topics"));
         }
         let id = by_id.or_else(|| self.named(topic.trim()));
-        let id = id.ok_or_else(|| fault("is no topic's id or name"))?;
+        let is_group = self
+            .model
+            .groups
+            .iter()
+            .any(|group| name == group.id.to_string() || name == normalize_label(&group.name));
+        let id = id.ok_or_else(|| {
+            fault(if is_group {
+                "is a group, and no topic"
+            } else {
+                "is no topic's id or name"
+            })
+        })?;
         self.model
             .resolve(id)
             .ok_or_else(|| fault("is a retired topic"))

@@ -5,14 +5,14 @@ use std::path::Path;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Changes, Edits, EncoderSpec, FormerTopic, TOPICS_FILE};
+use super::{Changes, Edits, EncoderSpec, FormerTopic, Group, Rule, TOPICS_FILE};
 use crate::columns::Columns;
 use crate::location::FileSystem;
 use crate::options::Learning;
 use crate::{Digest, InputError};
 
 pub const FORMAT_VERSION: u64 = 3;
-/// Version 3 only adds to version 2: the cleaning of texts, and a head's words and centres.
+/// Version 3 only adds to version 2: the cleaning of texts, a head's words and centres, groups and repairs.
 const OLDEST_FORMAT_VERSION: u64 = 2;
 
 /// A taxonomy, with the record of the head that predicts its topics.
@@ -22,6 +22,11 @@ pub struct Model {
     /// The id of the job that made the model.
     pub id: Digest,
     pub topics: Vec<Topic>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub groups: Vec<Group>,
+    /// No id below this is given out, even if the edit that took it was undone.
+    #[serde(default)]
+    pub next_id: u32,
     pub head: HeadConfig,
     pub columns: Columns,
     pub origin: Origin,
@@ -44,6 +49,11 @@ pub struct Topic {
     pub split_from: Option<u32>,
     /// The labels that stand for it.
     pub labels: Vec<String>,
+    #[serde(default, skip_serializing_if = "String::is_empty")]
+    pub description: String,
+    /// The id of its group. Read it through [`Model::parent_of`], since the group may have been undone.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub parent: Option<u32>,
 }
 
 impl Topic {
@@ -67,6 +77,20 @@ pub struct HeadConfig {
     /// This many rows, the last, each win one corrected text.
     pub pinned_rows: usize,
     pub calibration: Calibration,
+    /// The splits and moves, in the order in which they apply.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub rules: Vec<Rule>,
+    /// If a text may have several topics, the topic that each of the head's further scores is for.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub topic_of_score: Vec<Option<u32>>,
+}
+
+impl HeadConfig {
+    /// The topic of each of the head's rows, and then of each rule's outputs.
+    pub fn topic_of_leaf(&self) -> Vec<u32> {
+        let outputs = self.rules.iter().flat_map(|rule| &rule.to);
+        self.topic_of_row.iter().chain(outputs).copied().collect()
+    }
 }
 
 /// Confidence is a softmax over the head's logits and one more, which stands for no topic.
@@ -113,6 +137,12 @@ pub struct Origin {
     /// Those of them that were cut at the token limit.
     pub cut_texts: u64,
     pub answers: usize,
+    /// The number of classes in the list that it started from.
+    #[serde(default)]
+    pub classes: usize,
+    /// Whether that list is closed, so that no update adds a topic.
+    #[serde(default)]
+    pub closed: bool,
     pub estimated_wrong_share: Option<f32>,
     /// Who answered, if there were several.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
@@ -180,20 +210,34 @@ pub struct Classifier {
     pub encoder: EncoderSpec,
     pub head: HeadConfig,
     pub head_weights: Digest,
+    /// How many topics each prediction ranks.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub ranks: Option<usize>,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Prediction {
     pub topic: u32,
     pub confidence: f32,
     pub unknown: bool,
     pub second_topic: Option<u32>,
+    /// The topic and then the likeliest others, each with its probability, if a ranking was asked for.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub ranked: Vec<(u32, f32)>,
+    /// The further topics that apply to the text, likeliest first.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub also: Vec<u32>,
 }
 
 impl Prediction {
-    /// Returns the confidence to four decimals, as users get it.
-    pub fn rounded_confidence(self) -> f64 {
-        (f64::from(self.confidence) * 1e4).round() / 1e4
+    /// Returns a probability to four decimals, as users get it.
+    pub fn rounded(probability: f32) -> f64 {
+        (f64::from(probability) * 1e4).round() / 1e4
+    }
+
+    /// All the topics that apply to the text.
+    pub fn topics(&self) -> impl Iterator<Item = u32> {
+        std::iter::once(self.topic).chain(self.also.iter().copied())
     }
 }
 
@@ -231,9 +275,9 @@ impl Model {
         let model: Self = serde_json::from_value(file).map_err(|error| unreadable(&error))?;
         match model
             .head
-            .topic_of_row
-            .iter()
-            .find(|&&id| model.topic(id).is_none() && !model.head.retired.contains(&id))
+            .topic_of_leaf()
+            .into_iter()
+            .find(|&id| model.topic(id).is_none() && !model.head.retired.contains(&id))
         {
             Some(id) => Err(unreadable(&format!(
                 "its head leads to topic {id}, which is not listed"
@@ -250,6 +294,18 @@ impl Model {
     /// Counts the topics, without the spare outputs of the paper's head.
     pub fn topics_with_texts(&self) -> usize {
         self.topics.iter().filter(|topic| topic.size > 0).count()
+    }
+
+    /// An id that no topic and no group has ever had.
+    pub fn unused_id(&self) -> u32 {
+        let topics = self.topics.iter().map(|topic| topic.id);
+        let former = self.former_topics.iter().map(|former| former.id);
+        let groups = self.groups.iter().map(|group| group.id);
+        topics
+            .chain(former)
+            .chain(groups)
+            .map(|id| id + 1)
+            .fold(self.next_id, u32::max)
     }
 
     pub fn topic(&self, id: u32) -> Option<&Topic> {

@@ -173,6 +173,11 @@ impl Needles<'_> {
                 &value["edits"]["learnt_topics"],
             ]
             .into_iter()
+            .chain(
+                each(&value["edits"]["log"])
+                    .iter()
+                    .map(|edit| &edit["topics"]),
+            )
             .any(is_in_topics),
             // Topics' names by id.
             Value::Object(names) if names.keys().all(|id| id.parse::<u32>().is_ok()) => {

@@ -33,6 +33,7 @@ pub(super) struct RecipeState<'j> {
     lineage: Option<ParentRef>,
     /// The model being updated. The paper's recipe starts from its head, and a small update keeps that head.
     parent: Option<Parent>,
+    parent_vectors: Vec<Digest>,
     pub early_stop: Option<(ValidationRounds, &'j EvalSet)>,
     /// The held-out pairs' agreement after each round.
     pub rounds: Vec<f64>,
@@ -91,6 +92,7 @@ impl<'j> RecipeState<'j> {
             job,
             lineage: None,
             parent: None,
+            parent_vectors: Vec::new(),
             early_stop: None,
             rounds: Vec::new(),
             losses: Vec::new(),
@@ -143,6 +145,7 @@ impl<'a> Plan<'a> {
             parent: parent.clone(),
             vectors: vectors(&seen),
             words: words(&seen),
+            shards: job.shards(),
         };
         state.lineage = Some(ParentRef {
             topics: parent.topics,
@@ -152,6 +155,7 @@ impl<'a> Plan<'a> {
                 .predictions,
         });
         state.parent = Some(parent.clone());
+        state.parent_vectors = vectors(&seen);
         if learns {
             return self.model(id, state);
         }
@@ -338,10 +342,7 @@ impl<'a> Plan<'a> {
         model: Trained,
     ) -> Result<FinishedModel<'a>, Stop> {
         let job = state.job;
-        let shards = match state.lineage {
-            Some(_) => job.shards(),
-            None => job.sample.clone(),
-        };
+        let shards = job.described_shards(state.lineage.is_some());
         let embedded = self.embed_unmapped(&model.encoder, &shards, job.learning.precision)?;
         let description = DescribeTask {
             id,
@@ -349,6 +350,14 @@ impl<'a> Plan<'a> {
             encoder: model.encoder.clone(),
             vectors: vectors(&embedded),
             words: words(&embedded),
+            parent_vectors: (state.parent.as_ref())
+                .filter(|_| state.parent_vectors != vectors(&embedded))
+                .map(|parent| {
+                    (
+                        parent.encoder.architecture.width,
+                        state.parent_vectors.clone(),
+                    )
+                }),
             cut: embedded
                 .iter()
                 .take(job.sample.len())

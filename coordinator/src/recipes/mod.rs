@@ -8,7 +8,7 @@ mod validation;
 
 use cctop_common::Digest;
 use cctop_common::job::output::{EmbedOutput, Output};
-use cctop_common::job::task::Task;
+use cctop_common::job::task::{InspectTask, Task};
 use cctop_common::job::{Job, Shard};
 use cctop_common::model::EncoderSpec;
 use cctop_common::options::Precision;
@@ -83,6 +83,25 @@ impl<'a> Plan<'a> {
                     precision: *precision,
                 };
                 self.map("Predicting", shards.iter().map(task))?;
+            }
+            Job::Inspect {
+                classifier,
+                shards,
+                precision,
+                finds_cuts,
+            } => {
+                let embedded = self.embed_unmapped(&classifier.encoder, shards, *precision)?;
+                let task = |(embedded, &shard): (EmbedOutput, _)| {
+                    Task::Inspect(Box::new(InspectTask {
+                        encoder: classifier.encoder.clone(),
+                        head: classifier.head_weights,
+                        head_kind: classifier.head.kind,
+                        vectors: embedded.vectors,
+                        words: embedded.words,
+                        shard: finds_cuts.then_some(shard),
+                    }))
+                };
+                self.map("Predicting", embedded.into_iter().zip(shards).map(task))?;
             }
             Job::Patch(job) => self.patch(job)?,
             Job::Bench(benchmark) => {

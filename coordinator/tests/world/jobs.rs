@@ -38,6 +38,7 @@ pub fn training(seed: u64, name: &str, numbers: impl IntoIterator<Item = u32>) -
         encoder: encoder(),
         encoder_source: name.into(),
         validation: None,
+        is_multi_label: false,
         learning: Learning {
             recipe: Recipe::CcTop,
             seed,

@@ -3,6 +3,7 @@
 use super::{Action, AnswerRow, Draw};
 use crate::table::{Cell, Column};
 use crate::texts::Text;
+use cctop_common::names;
 
 /// A choice of columns. Those that only picks need come last, so that a file of pairs can gain them.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -53,6 +54,7 @@ impl Layout {
             Some(&texts[row.b]).filter(|_| !row.is_pick()),
         );
         let draw = row.draw.as_deref().map(Draw::word);
+        let topics = names::join(row.topics());
         let cell = |name| match name {
             "id_a" => Some(&*a.id),
             "id_b" => b.map(|b| &*b.id),
@@ -64,7 +66,7 @@ impl Layout {
             "split" => row.test.then_some("test"),
             "action" => row.action.map(Action::name),
             "audit" => draw.as_deref(),
-            "topic" => row.topic(),
+            "topic" => Some(&*topics),
             "drawn" if row.is_chosen => Some("chosen"),
             "drawn" => draw.as_ref().map(|_| "random"),
             _ => unreachable!("every column is listed"),

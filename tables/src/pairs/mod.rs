@@ -21,8 +21,15 @@ use reader::{Reader, Reading, Texts};
 pub enum Reply {
     /// Whether a pair belongs together.
     Same(bool),
-    /// The name of a pick's topic.
-    Topic(String),
+    /// The names of a pick's topics. There is at least one, and the first is the main one.
+    Topics(Vec<String>),
+}
+
+impl Reply {
+    /// A pick of one topic.
+    pub fn topic(name: impl Into<String>) -> Self {
+        Self::Topics(vec![name.into()])
+    }
 }
 
 /// Names match as labels do.
@@ -30,7 +37,7 @@ impl PartialEq for Reply {
     fn eq(&self, other: &Self) -> bool {
         match (self, other) {
             (Self::Same(a), Self::Same(b)) => a == b,
-            (Self::Topic(a), Self::Topic(b)) => names::same(a, b),
+            (Self::Topics(a), Self::Topics(b)) => names::same(&names::join(a), &names::join(b)),
             _ => false,
         }
     }
@@ -145,11 +152,16 @@ impl AnswerRow {
         }
     }
 
-    /// The answer, if this is an answered pick.
+    /// The main topic, if this is an answered pick.
     pub fn topic(&self) -> Option<&str> {
+        self.topics().first().map(String::as_str)
+    }
+
+    /// All the topics that were picked.
+    pub fn topics(&self) -> &[String] {
         match &self.reply {
-            Some(Reply::Topic(topic)) => Some(topic),
-            _ => None,
+            Some(Reply::Topics(topics)) => topics,
+            _ => &[],
         }
     }
 

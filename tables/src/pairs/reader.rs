@@ -9,7 +9,7 @@ use crate::texts::{Corpus, Referent};
 use cctop_common::Context;
 use cctop_common::InputError;
 use cctop_common::error::excerpt;
-use cctop_common::names::{normalize_label, without_zero_fraction};
+use cctop_common::names::{self, normalize_label};
 use cctop_common::text::normalize_text;
 
 /// In plain form. Spreadsheets write true and false in the language of their user.
@@ -156,8 +156,9 @@ impl<'a> Reader<'a> {
             Some(_) => return Ok(Reading::Idle),
             None => return Ok(Reading::Unknown),
         };
-        let topic = Some(cell(places.topic)).filter(|topic| is_pick && !is_no_answer(topic));
-        let topic = topic.map(|topic| Reply::Topic(without_zero_fraction(topic).into()));
+        let mut topics = names::split(cell(places.topic));
+        topics.retain(|topic| is_pick && !is_no_answer(topic));
+        let topic = (!topics.is_empty()).then_some(Reply::Topics(topics));
         let split = normalize_label(cell(places.split));
         let test = HELD_OUT.contains(&split.as_str());
         if !test && !["", "train", "training"].contains(&split.as_str()) {

@@ -1,13 +1,15 @@
 //! The page on which people answer questions: an HTTP server in front of a [`LiveSession`].
 
 mod access;
+mod editing;
+mod files;
 mod next_steps;
 mod options;
 mod server;
 
 use anyhow::Result;
 use cctop::active::{AskOptions, LiveSession};
-use cctop::{Client, Context};
+use cctop::{Client, Context, TopicEditor};
 use cctop_common::cancel::Cleanup;
 use tokio::runtime::Runtime;
 
@@ -52,7 +54,12 @@ impl AnnotationPage {
             .cancel
             .defer(move || observer.info(format!("\n{}", state.lock().summary(&next))))?;
         let (address, runtime) = (server.address, Runtime::new()?);
-        let link = server.serve(session.state.clone(), steps, &runtime)?;
+        let options = session.options();
+        // An audit measures the topics as they are.
+        let model = options.model.clone().filter(|_| options.audit.is_none());
+        let editor =
+            model.map(|model| TopicEditor::new(client, model, options.texts.clone(), context));
+        let link = server.serve(session.state.clone(), editor, steps, &runtime)?;
         let mut own_link = link.clone();
         if let Some(by) = &page.by {
             own_link += "&by=";

@@ -28,6 +28,16 @@ pub fn after_asking(options: &AskOptions, tokens: usize) -> Vec<Step> {
     };
     learn.extend(inputs(options, answer_files(options)));
     if options.model.is_none() {
+        learn.extend(flag(
+            "--classes",
+            options
+                .classes
+                .list
+                .iter()
+                .filter_map(|table| table.path())
+                .map(word),
+        ));
+        learn.extend(options.classes.closed.then(|| "--closed".into()));
         learn.extend(flag("--encoder", &options.encoder.name));
         learn.extend(flag("--strip", &options.cleaning.strip));
         learn.extend(flag("--ignore-words", &options.cleaning.ignore_words));

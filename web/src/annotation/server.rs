@@ -1,5 +1,7 @@
-//! The page's files and its three calls.
+//! The page's server, and the calls that answer questions.
 
+use super::{editing, files};
+use cctop::TopicEditor;
 use std::net::{SocketAddr, TcpListener};
 use std::path::Path;
 use std::sync::Arc;
@@ -24,46 +26,6 @@ use super::options::PageOptions;
 /// A fixed port lets an open page find the program again after a restart.
 const USUAL_PORT: u16 = 8377;
 const MAX_REQUEST_BYTES: usize = 4096;
-const FILES: [(&str, &str, &str); 7] = [
-    (
-        "/",
-        "text/html; charset=utf-8",
-        include_str!("static/index.html"),
-    ),
-    (
-        "/page.css",
-        "text/css",
-        concat!(
-            include_str!("../../templates/theme.css"),
-            include_str!("static/page.css")
-        ),
-    ),
-    (
-        "/page.js",
-        "text/javascript",
-        include_str!("static/page.js"),
-    ),
-    (
-        "/overview.js",
-        "text/javascript",
-        include_str!("static/overview.js"),
-    ),
-    (
-        "/picks.js",
-        "text/javascript",
-        include_str!("static/picks.js"),
-    ),
-    (
-        "/text.js",
-        "text/javascript",
-        include_str!("static/text.js"),
-    ),
-    (
-        "/icon.svg",
-        "image/svg+xml",
-        include_str!("static/icon.svg"),
-    ),
-];
 const HEADERS: [(&str, &str); 4] = [
     (
         "content-security-policy",
@@ -84,6 +46,7 @@ struct Shared {
     state: SharedState,
     steps: Vec<Step>,
     access: PageAccess,
+    has_editor: bool,
 }
 
 type Refusal = (StatusCode, String);
@@ -104,6 +67,8 @@ struct Reply<'a> {
     #[serde(flatten)]
     view: View,
     steps: &'a [Step],
+    /// Whether there is a model to edit.
+    editable: bool,
 }
 
 impl Server {
@@ -127,7 +92,13 @@ impl Server {
     }
 
     /// Serves in the background, and returns the link.
-    pub fn serve(self, state: SharedState, steps: Vec<Step>, runtime: &Runtime) -> Result<String> {
+    pub fn serve(
+        self,
+        state: SharedState,
+        editor: Option<TopicEditor>,
+        steps: Vec<Step>,
+        runtime: &Runtime,
+    ) -> Result<String> {
         let (address, access) = (self.address, self.access);
         let host = match address.ip().is_unspecified() {
             true => format!("{}:{}", host_name(), address.port()),
@@ -139,13 +110,15 @@ impl Server {
             state,
             steps,
             access,
+            has_editor: editor.is_some(),
         });
         let mut router = Router::new()
             .route("/api/turn", post(turn))
             .route("/api/leave", post(leave))
             .route("/api/overview", get(overview))
+            .merge(editor.map(editing::routes).unwrap_or_default())
             .route_layer(from_fn_with_state(shared.clone(), guard));
-        for (path, kind, content) in FILES {
+        for (path, kind, content) in files::FILES {
             router = router.route(path, get(([(header::CONTENT_TYPE, kind)], content)));
         }
         let router = router
@@ -193,6 +166,7 @@ async fn turn(
     Ok(Json(Reply {
         view,
         steps: &shared.steps,
+        editable: shared.has_editor,
     })
     .into_response())
 }

@@ -88,10 +88,11 @@ impl UpdateSummary {
 fn names(model: &Model, id: u32, edits: usize) -> impl Iterator<Item = &String> {
     let learnt = model.edits.iter().flat_map(|edits| &edits.learnt_topics);
     let log = model.edits.iter().flat_map(|edits| &edits.log);
-    let given = log.take(edits).filter_map(move |edit| match edit {
-        Edit::Rename { topic, name } if *topic == id => Some(name),
-        _ => None,
-    });
+    let given = log
+        .take(edits)
+        .flat_map(Edit::given_names)
+        .filter(move |given| given.1 == id)
+        .map(|given| given.0);
     let learnt = learnt.filter(move |topic| topic.id == id);
     learnt.map(|topic| &topic.name).chain(given)
 }
@@ -118,6 +119,35 @@ pub fn edits(data: &ReportData) -> Vec<HistoryEntry> {
             .map(|&topic| HistoryEntry::new(data, "Merged", topic, Some(("into", *into))))
             .collect(),
         Edit::Retire { topic } => vec![HistoryEntry::new(data, "Retired", *topic, None)],
+        Edit::Name { names, .. } => names
+            .iter()
+            .map(|one| HistoryEntry::new(data, "Named", one.id, None))
+            .collect(),
+        Edit::Group { members, .. } => {
+            let groups = BTreeSet::from_iter(members.iter().filter_map(|member| member.1));
+            let left = members
+                .iter()
+                .filter(|member| member.1.is_none())
+                .map(|member| HistoryEntry::new(data, "Ungrouped", member.0, None));
+            groups
+                .into_iter()
+                .map(|id| HistoryEntry::new(data, "Grouped", id, None))
+                .chain(left)
+                .collect()
+        }
+        Edit::Split(repair) => (repair.rule.to.iter())
+            .map(|&part| {
+                HistoryEntry::new(
+                    data,
+                    "Split",
+                    part,
+                    repair.from.first().map(|&from| ("from", from)),
+                )
+            })
+            .collect(),
+        Edit::Move(repair) => (repair.rule.to.iter())
+            .map(|&to| HistoryEntry::new(data, "Moved to", to, None))
+            .collect(),
     };
     let log = model.edits.iter().flat_map(|edits| &edits.log);
     log.enumerate().flat_map(events).collect()

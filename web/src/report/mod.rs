@@ -2,21 +2,22 @@
 
 mod bars;
 mod history;
+mod levels;
 mod map;
 mod matrix;
 mod topics;
 mod words;
 
+use self::levels::{Branch, BreakdownTable};
 use std::io::{BufWriter, Write};
 use std::path::Path;
 
 use anyhow::Result;
 use askama::Template;
 use cctop::report::{Calendar, PageRenderer, Projection, ReportData, ReportOptions, write_report};
-use cctop::{Client, Context};
+use cctop::{AnswerScores, Client, Context};
 use cctop_common::Digest;
 use cctop_common::model::Model;
-use cctop_tables::texts::Source;
 use ndarray::{Axis, Zip};
 
 use self::bars::{Bars, Timeline};
@@ -30,6 +31,9 @@ use crate::charts::colour;
 /// The names of the inputs without their folders, which are nobody else's business.
 #[derive(serde::Serialize)]
 struct Title {
+    /// The heading that was asked for.
+    given: Option<String>,
+    has_quotes: bool,
     texts: String,
     model: String,
 }
@@ -60,6 +64,9 @@ struct Page<'a> {
     cards: Vec<Card>,
     time: Option<Time>,
     entries: Vec<Entry>,
+    tree: Vec<Branch>,
+    breakdown: Option<BreakdownTable>,
+    audit: Option<Audit>,
     map: Map,
     unknown_examples: Vec<Quote>,
     unknown_neighbours: Vec<(Named, String)>,
@@ -68,6 +75,39 @@ struct Page<'a> {
     matrix: Option<Matrix>,
     plots: Vec<Plot>,
     facts: Vec<(&'static str, String)>,
+}
+
+/// What people's answers say of the model.
+struct Audit {
+    measure: &'static str,
+    value: String,
+    sentence: String,
+}
+
+impl Audit {
+    fn new(scores: &AnswerScores) -> Option<Self> {
+        let (measure, estimate, is_audited) = scores.headline()?;
+        let meaning = match scores.picks.as_ref().filter(|_| measure == "accuracy") {
+            Some(picks) => picks.describe(),
+            None => scores.describe_precision(),
+        };
+        let (measure, basis) = match (measure, is_audited) {
+            ("accuracy", true) => ("Audited accuracy", "It comes from an audit of these texts."),
+            (_, true) => (
+                "Audited precision",
+                "It comes from an audit of these texts.",
+            ),
+            _ => (
+                "Agree with the answers",
+                "No audit of these texts drew the questions, so it describes those alone.",
+            ),
+        };
+        Some(Self {
+            measure,
+            value: percent(estimate.value),
+            sentence: format!("{meaning} {basis}"),
+        })
+    }
 }
 
 struct Time {
@@ -90,7 +130,7 @@ pub fn report(
     options: ReportOptions,
     context: &Context,
 ) -> Result<Option<serde_json::Value>> {
-    let title = Title::new(&options.model, &options.texts);
+    let title = Title::new(&options);
     write_report(client, options, &title, context)
 }
 
@@ -109,6 +149,7 @@ impl PageRenderer for Title {
         let model = &data.model;
         let time = (data.calendar.as_ref()).map(|calendar| Time::new(data, calendar));
         let cards = topics::cards(data, projection);
+        let tree = levels::tree(data, time.as_ref().map(|time| &time.timeline));
         let page = Page {
             title: self,
             nonce,
@@ -123,6 +164,12 @@ impl PageRenderer for Title {
             cards,
             entries: topics::entries(data, projection, time.as_ref().map(|time| &time.timeline)),
             time,
+            tree,
+            breakdown: data
+                .breakdown
+                .as_ref()
+                .map(|breakdown| BreakdownTable::new(breakdown, data)),
+            audit: data.audit.as_ref().and_then(Audit::new),
             map: Map::new(data, projection),
             unknown_examples: topics::unknown_examples(data),
             unknown_neighbours: topics::unknown_neighbours(data),
@@ -139,14 +186,20 @@ impl PageRenderer for Title {
 }
 
 impl Title {
-    fn new(model: &Path, source: &Source) -> Self {
+    fn new(options: &ReportOptions) -> Self {
+        let (model, source) = (&options.model, &options.texts);
         let texts = match &Vec::from_iter(source.inputs.iter().map(ToString::to_string))[..] {
             [file] if file == "-" => "the texts".into(),
             [file] => last_part(file.as_ref()),
             files => format!("{} files", files.len()),
         };
         let model = last_part(model);
-        Self { texts, model }
+        Self {
+            texts,
+            model,
+            given: options.title.as_deref().map(name),
+            has_quotes: !options.no_quotes,
+        }
     }
 }
 
@@ -196,13 +249,13 @@ impl Time {
                 let named = calendar.named_strays.iter();
                 let named =
                     Vec::from_iter(named.map(|(id, day)| format!("id {id} on {}", date(*day))));
-                let some = if calendar.strays > named.len() as u64 {
-                    ", such as"
-                } else {
-                    ":"
+                let some = match named.len() as u64 {
+                    0 => "",
+                    count if count < calendar.strays => ", such as ",
+                    _ => ": ",
                 };
                 format!(
-                    "The charts leave out {strays} dated far from the rest{some} {}.",
+                    "The charts leave out {strays} dated far from the rest{some}{}.",
                     named.join(", ")
                 )
             }),

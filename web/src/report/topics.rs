@@ -36,6 +36,7 @@ pub struct Entry {
     pub unknown: Option<String>,
     pub rise: Option<String>,
     pub is_new: bool,
+    pub description: String,
     pub phrases: Vec<String>,
     pub examples: Vec<Quote>,
     /// Whether the examples are the model's, for want of any here.
@@ -55,6 +56,8 @@ pub struct Card {
 
 /// A text, with the topic under which a search finds it.
 pub struct Quote {
+    /// Empty for one of the model's own examples.
+    pub id: String,
     pub text: String,
     pub topic: u32,
 }
@@ -62,11 +65,18 @@ pub struct Quote {
 impl Quote {
     fn new(text: &str, topic: u32) -> Self {
         let text = example(text);
-        Self { text, topic }
+        Self {
+            id: String::new(),
+            text,
+            topic,
+        }
     }
 
     fn of(sampled: &SampledText, data: &ReportData) -> Self {
-        Self::new(&sampled.text, data.model.topics[sampled.topic].id)
+        Self {
+            id: name(&sampled.id),
+            ..Self::new(&sampled.text, data.model.topics[sampled.topic].id)
+        }
     }
 }
 
@@ -87,7 +97,7 @@ pub fn entries(
         );
         let own = projection.typical[place]
             .iter()
-            .map(|&one| &data.sampled_texts[one].text);
+            .map(|&one| Quote::of(&data.sampled_texts[one], data));
         let are_borrowed = projection.typical[place].is_empty();
         let borrowed = topic.examples.iter().filter(|_| are_borrowed);
         let rise = data.rises.topics.iter().find(|rise| rise.topic == place);
@@ -106,11 +116,11 @@ pub fn entries(
                 .zip(data.calendar.as_ref())
                 .map(|(rise, calendar)| evidence(rise, calendar)),
             is_new: (model.changes.iter()).any(|changes| changes.new.contains(&topic.id)),
+            description: topic.description.clone(),
             phrases: phrases[place].iter().map(|phrase| name(phrase)).collect(),
             examples: own
-                .chain(borrowed)
+                .chain(borrowed.map(|text| Quote::new(text, topic.id)))
                 .take(EXAMPLES)
-                .map(|text| Quote::new(text, topic.id))
                 .collect(),
             are_borrowed,
             bars: timeline.map(|timeline| timeline.counts(data.texts.by_period.row(place))),
@@ -172,7 +182,7 @@ pub fn cards(data: &ReportData, projection: &Projection) -> Vec<Card> {
     of_unknown.chain(of_topics).take(MAX_CARDS).collect()
 }
 
-fn evidence(rise: &Rise, calendar: &Calendar) -> String {
+pub fn evidence(rise: &Rise, calendar: &Calendar) -> String {
     let when = match rise.days {
         1 => format!("on {}", date(calendar.last)),
         days => format!("in the last {days} days"),

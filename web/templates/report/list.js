@@ -15,7 +15,7 @@ function indexTopics() {
   });
   const byId = new Map(entries.map((entry) => [entry.topic.id, entry]));
   const add = (id, text) => byId.get(`topic-${id}`).texts.push({ text, words: plain(text) });
-  for (const quote of document.querySelectorAll("[data-under]")) add(quote.dataset.under, quote.textContent);
+  for (const quote of document.querySelectorAll("[data-under]")) add(quote.dataset.under, quote.firstChild.textContent);
   for (const [, , id, , text] of allDots()) add(id, text);
   return entries;
 }

@@ -48,7 +48,7 @@ const dotAt = (event) => nearest(allDots(), (dot) => dot, within($("atlas"), eve
 
 function dotCaption(event) {
   const [, , id, unknown, text] = dotAt(event) ?? [];
-  return text !== undefined && [unknown ? `Unknown, nearest to ${nameOf(id)}` : nameOf(id), text];
+  return text !== undefined && [unknown ? `Unknown, nearest to ${nameOf(id)}` : nameOf(id), text].filter(Boolean);
 }
 
 function barCaption(chart, event) {

@@ -74,11 +74,7 @@ impl Tokenizer {
     fn tokenize(&self, text: &str) -> tokenizers::Result<Tokenized> {
         let cleaned = self.cleaner.as_ref().map(|cleaner| cleaner.clean(text));
         let own = self.ids(cleaned.as_ref().map_or(text, |cleaned| &cleaned.kept))?;
-        let special = self
-            .inner
-            .get_post_processor()
-            .map_or(0, |it| it.added_tokens(false));
-        let room = self.max_tokens.saturating_sub(special);
+        let room = self.room();
         let start = own
             .iter()
             .take(room)
@@ -97,15 +93,43 @@ impl Tokenizer {
         })
     }
 
-    fn ids(&self, text: &str) -> tokenizers::Result<Vec<u32>> {
+    /// The tokens that the encoder reads of a text itself.
+    fn room(&self) -> usize {
+        let special = self
+            .inner
+            .get_post_processor()
+            .map_or(0, |it| it.added_tokens(false));
+        self.max_tokens.saturating_sub(special)
+    }
+
+    fn input(&self, text: &str) -> String {
         let text = self.prompt.clone()
             + &text[..text.floor_char_boundary(self.max_tokens * MAX_BYTES_IN_A_TOKEN)];
-        let text = if self.lower_case {
+        if self.lower_case {
             text.to_lowercase()
         } else {
             text
-        };
-        Ok(self.inner.encode_fast(text, false)?.get_ids().into())
+        }
+    }
+
+    fn ids(&self, text: &str) -> tokenizers::Result<Vec<u32>> {
+        Ok(self
+            .inner
+            .encode_fast(self.input(text), false)?
+            .get_ids()
+            .into())
+    }
+
+    /// How many bytes of the cleaned text the encoder reads, unless it reads all.
+    pub fn cut(&self, text: &str) -> Result<Option<usize>> {
+        let cleaned = self.cleaner.as_ref().map(|cleaner| cleaner.clean(text));
+        let input = self.input(cleaned.as_ref().map_or(text, |cleaned| &cleaned.kept));
+        let encoded = self
+            .inner
+            .encode(input, false)
+            .map_err(|error| anyhow!(error))?;
+        Ok((encoded.get_offsets().get(self.room()))
+            .map(|(start, _)| start.saturating_sub(self.prompt.len())))
     }
 
     pub fn tokens(&self, texts: &[String]) -> Result<Tokens> {

@@ -1,16 +1,19 @@
 //! From vectors to logits, and from logits to topics.
 
 use anyhow::{Result, ensure};
+use cctop_clustering::classify::decision::ScoredTexts;
+use cctop_clustering::classify::multi_label::MultiLabelHead;
 use cctop_clustering::classify::word_head::WordHead;
+use cctop_common::Digest;
 use cctop_common::model::{self, HeadKind, Prediction};
 use cctop_common::word_counts::WordCounts;
-use ndarray::{Array2, ArrayView1};
+use ndarray::{Array2, ArrayView1, Axis, concatenate};
 use rand::prelude::*;
 use rand::rngs::ChaCha8Rng;
 use tch::{Device, Tensor};
 
 use super::embedder::Dense;
-use super::word_tensors;
+use super::{multi_label_tensors, word_tensors};
 use crate::tensors::{NamedTensors, from_array, l2_normalize, to_array, to_vec};
 
 /// A logit for one unit of cosine, unless a linear map has chosen its own.
@@ -28,6 +31,7 @@ const PERCEPTRON: [&str; 4] = [
     "output.bias",
 ];
 const SCALE: &str = "scale";
+const WORDS: &str = "words";
 const CENTRES: &str = "centres";
 
 /// What a head is given of some texts.
@@ -37,6 +41,8 @@ pub struct HeadInput {
     /// The same after the linear map, if there is one.
     pub vectors: Tensor,
     pub words: WordCounts,
+    /// The texts' hashes, by which moved texts are known. Without them, no text is.
+    pub hashes: Vec<Digest>,
 }
 
 impl HeadInput {
@@ -47,6 +53,7 @@ impl HeadInput {
             unmapped,
             vectors,
             words,
+            hashes: Vec::new(),
         }
     }
 
@@ -63,6 +70,7 @@ pub struct Head {
     pub words: Option<WordHead>,
     /// Where the training texts lie among the unmapped vectors.
     pub centres: Option<Tensor>,
+    pub multi_label: Option<MultiLabelHead>,
 }
 
 impl Head {
@@ -72,6 +80,7 @@ impl Head {
             scale: Some(scale),
             words: None,
             centres: None,
+            multi_label: None,
         }
     }
 
@@ -96,20 +105,22 @@ impl Head {
             scale: None,
             words: None,
             centres: None,
+            multi_label: None,
         }
     }
 
     pub fn read(file: &[u8], kind: HeadKind, width: usize) -> Result<Self> {
         let (mut named, width) = (NamedTensors::read(file)?, Some(width));
-        match kind {
+        let multi_label = multi_label_tensors::take(&mut named, width)?;
+        let head = match kind {
             HeadKind::Prototypes => {
                 let scale = named.take(SCALE, &[Some(1)])?.double_value(&[0]) as f32;
                 let mut head = Self::prototypes(named.take(PROTOTYPES[0], &[None, width])?, scale);
-                head.words = word_tensors::take(&mut named, head.rows())?;
+                head.words = word_tensors::take(&mut named, WORDS, head.rows())?;
                 if named.0.contains_key(CENTRES) {
                     head.centres = Some(named.take(CENTRES, &[None, width])?);
                 }
-                Ok(head)
+                head
             }
             HeadKind::Perceptron => {
                 let shapes: [&[_]; 4] = [&[width, width], &[width], &[None, width], &[None]];
@@ -117,14 +128,19 @@ impl Head {
                     .iter()
                     .zip(shapes)
                     .map(|(name, shape)| named.take(name, shape));
-                Ok(Self {
+                Self {
                     tensors: tensors.collect::<Result<_>>()?,
                     scale: None,
                     words: None,
                     centres: None,
-                })
+                    multi_label: None,
+                }
             }
-        }
+        };
+        Ok(Self {
+            multi_label,
+            ..head
+        })
     }
 
     pub fn write(&self) -> Result<Vec<u8>> {
@@ -137,8 +153,15 @@ impl Head {
             .iter()
             .copied()
             .zip(self.tensors.iter().map(Tensor::detach));
-        let mut named =
-            NamedTensors::from_iter(tensors.chain(self.words.iter().flat_map(word_tensors::of)));
+        let mut named = NamedTensors::from_iter(tensors);
+        named.0.extend(
+            self.words
+                .iter()
+                .flat_map(|words| word_tensors::of(words, WORDS)),
+        );
+        named
+            .0
+            .extend(self.multi_label.iter().flat_map(multi_label_tensors::of));
         named.0.extend(
             self.scale
                 .map(|scale| (SCALE.into(), Tensor::from_slice(&[scale]))),
@@ -177,17 +200,54 @@ impl Head {
         }
     }
 
+    /// Each prediction ranks so many topics.
     pub fn predict(
         &self,
         input: &HeadInput,
         topics: &model::HeadConfig,
+        ranks: usize,
     ) -> Result<Vec<Prediction>> {
         let rows = &topics.topic_of_row;
         ensure!(
             self.rows() == rows.len() && rows.iter().any(|id| !topics.retired.contains(id)),
             "the model's head does not match its topics"
         );
-        Ok(self.each(input, |logits| prediction(logits, topics)))
+        let chunks = (0..input.texts()).step_by(CHUNK_TEXTS);
+        Ok(chunks
+            .flat_map(|first| {
+                self.scored(input, first, CHUNK_TEXTS)
+                    .predict(topics, ranks)
+            })
+            .collect())
+    }
+
+    /// Up to `count` texts with their logits, from the `first` on.
+    pub fn scored(&self, input: &HeadInput, first: usize, count: usize) -> ScoredTexts {
+        let count = count.min(input.texts() - first);
+        let vectors = to_array(&l2_normalize(&input.unmapped.narrow(
+            0,
+            first as i64,
+            count as i64,
+        )));
+        let mut logits = self.full_logits(input, first, count);
+        if let Some(head) = &self.multi_label {
+            let scores = head.scores(vectors.view(), &input.words, first);
+            logits = concatenate![Axis(1), logits, scores]
+                .as_standard_layout()
+                .into_owned();
+        }
+        let hashes = input
+            .hashes
+            .iter()
+            .skip(first)
+            .take(count)
+            .copied()
+            .collect();
+        ScoredTexts {
+            logits,
+            vectors,
+            hashes,
+        }
     }
 
     /// Each text's best row, with its logit.
@@ -256,59 +316,4 @@ fn best_row(logits: impl IntoIterator<Item = (usize, f32)>) -> Option<(usize, f3
     logits
         .into_iter()
         .reduce(|best, next| if next.1 > best.1 { next } else { best })
-}
-
-fn prediction(logits: ArrayView1<f32>, head: &model::HeadConfig) -> Prediction {
-    let rows = || logits.iter().copied().enumerate();
-    let topic_of = |row: usize| head.topic_of_row[row];
-    let live = || rows().filter(|&(row, _)| !head.retired.contains(&topic_of(row)));
-    let (best, fit) = best_row(live()).expect("a head has a topic");
-    let (_, top) = best_row(rows()).expect("a head has rows");
-    let topic = topic_of(best);
-    let is_own = |&(row, _): &(usize, f32)| topic_of(row) == topic;
-    let (temperature, no_topic) = (
-        head.calibration.temperature,
-        head.calibration.no_topic_logit,
-    );
-    let odds = |logit: f32| ((logit - top) / temperature).exp();
-    let own: f32 = rows().filter(is_own).map(|(_, logit)| odds(logit)).sum();
-    let all: f32 = rows().map(|(_, logit)| odds(logit)).sum();
-    Prediction {
-        topic,
-        confidence: own / (all + odds(no_topic)),
-        unknown: fit < head.unknown_below || fit < top,
-        second_topic: best_row(live().filter(|row| !is_own(row))).map(|(row, _)| topic_of(row)),
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn rows_of_one_topic_share_its_confidence_and_are_never_its_runner_up() {
-        let head = model::HeadConfig {
-            kind: HeadKind::Prototypes,
-            topic_of_row: vec![7, 7, 2, 5],
-            unknown_below: 1.5,
-            retired: Vec::new(),
-            pinned_rows: 0,
-            calibration: model::Calibration {
-                temperature: 1.0,
-                no_topic_logit: f32::NEG_INFINITY,
-                fits: Vec::new(),
-            },
-        };
-        let found = prediction(
-            ndarray::arr1(&[4.0f32, 3.0, 1.0, 2.0])
-                .map(|odds| odds.ln())
-                .view(),
-            &head,
-        );
-        assert_eq!(
-            (found.topic, found.second_topic, found.unknown),
-            (7, Some(5), true)
-        );
-        assert!((found.confidence - 0.7).abs() < 1e-6);
-    }
 }

@@ -6,6 +6,7 @@ mod bert;
 pub mod embedder;
 mod encoder;
 pub mod head;
+mod multi_label_tensors;
 pub mod weights;
 mod word_tensors;
 

@@ -206,7 +206,7 @@ mod tests {
                     topic: text.trim().parse()?,
                     confidence: 1.0,
                     unknown: false,
-                    second_topic: None,
+                    ..Prediction::default()
                 })
             };
             let sizes = RefCell::new(Vec::new());

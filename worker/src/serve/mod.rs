@@ -17,7 +17,7 @@ use std::time::Duration;
 use anyhow::{Context, Result};
 use cctop_common::device::DeviceChoice;
 use cctop_common::location::FileSystem;
-use cctop_common::model::ModelFolder;
+use cctop_common::model::{MAX_RANKED, ModelFolder};
 use cctop_common::net::{Access, StopSignals, raise_file_limit};
 use cctop_common::options::Precision;
 use tokio::sync::watch;
@@ -86,6 +86,7 @@ pub fn run(options: ServeOptions, on_ready: &dyn Fn(&str)) -> Result<()> {
     let files = FileSystem::default();
     let mut folder = ModelFolder::read(&options.model, &files)?;
     folder.classifier.head.set_strictness(options.strictness)?;
+    folder.classifier.ranks = Some(MAX_RANKED);
     let mut predictor =
         Predictor::load(&folder.classifier, options.precision, &hardware, &|blob| {
             let file = folder.blobs.iter().find(|(digest, _)| *digest == blob);

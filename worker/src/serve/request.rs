@@ -1,5 +1,6 @@
 //! From a request's body to its texts, within limits of size and time.
 
+use cctop_common::model::MAX_RANKED;
 use std::fmt;
 use std::time::Duration;
 
@@ -27,9 +28,16 @@ pub struct BodyReader {
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields, expecting = "an object")]
-struct Request {
+pub struct Request {
+    /// They are tidy, as those of a file are.
     #[serde(deserialize_with = "first_texts")]
-    texts: Vec<String>,
+    pub texts: Vec<String>,
+    /// How many topics to rank for each.
+    #[serde(default)]
+    pub top: usize,
+    /// Whether to name all the topics that apply.
+    #[serde(default)]
+    pub multi: bool,
 }
 
 impl BodyReader {
@@ -40,17 +48,20 @@ impl BodyReader {
         }
     }
 
-    /// They are tidy, as those of a file are.
-    pub async fn texts(&self, body: Body) -> Result<Vec<String>, Refusal> {
+    pub async fn request(&self, body: Body) -> Result<Request, Refusal> {
         let body = tokio::time::timeout(self.timeout, self.read(body)).await;
         let late = |_| Refusal::new(StatusCode::REQUEST_TIMEOUT, "the body came too slowly");
-        let Request { texts } = serde_json::from_slice(&body.map_err(late)??).map_err(|error| {
+        let request: Request = serde_json::from_slice(&body.map_err(late)??).map_err(|error| {
             let cause = excerpt(&error.to_string(), 200);
             let reason = format!(r#"the body is not {{"texts": ["...", ...]}}: {cause}"#);
             Refusal::new(StatusCode::BAD_REQUEST, reason)
         })?;
-        match texts.len() {
-            ..=MAX_TEXTS => Ok(texts),
+        match request.texts.len() {
+            _ if request.top > MAX_RANKED => Err(Refusal::new(
+                StatusCode::BAD_REQUEST,
+                format!("`top` is {MAX_RANKED} at most"),
+            )),
+            ..=MAX_TEXTS => Ok(request),
             _ => Err(too_large()),
         }
     }

@@ -19,7 +19,7 @@ use serde_json::json;
 
 use super::metrics::Metrics;
 use super::refusal::Refusal;
-use super::request::BodyReader;
+use super::request::{self, BodyReader};
 use super::responses::Responses;
 
 /// So that a stuck device holds no caller, and no shutdown, for ever.
@@ -90,7 +90,11 @@ fn admit(service: &Service, headers: &HeaderMap) -> Result<(), Refusal> {
 }
 
 async fn predict(State(service): Shared, body: Body) -> Result<Response, Refusal> {
-    let mut texts = service.body_reader.texts(body).await?;
+    let request::Request {
+        mut texts,
+        top,
+        multi,
+    } = service.body_reader.request(body).await?;
     let has_text: Vec<bool> = texts.iter().map(|text| !text.is_empty()).collect();
     texts.retain(|text| !text.is_empty());
     let found = match tokio::time::timeout(ANSWERS_WITHIN, service.queue.predict(texts)).await {
@@ -104,7 +108,7 @@ async fn predict(State(service): Shared, body: Body) -> Result<Response, Refusal
     service.metrics.count_answers(has_text.len(), &found);
     let mut found = found.into_iter();
     let rows = has_text.iter().map(|has| has.then(|| found.next())?);
-    Ok(Json(service.responses.predictions(rows)).into_response())
+    Ok(Json(service.responses.predictions(rows, top, multi)).into_response())
 }
 
 async fn topics(State(service): Shared) -> impl IntoResponse {

@@ -7,6 +7,7 @@ use cctop_clustering::constraints::relatedness::{are_inverted, are_unrelated};
 use cctop_clustering::evolve::plan::plan_update;
 use cctop_clustering::evolve::update::Update;
 use cctop_clustering::features::Features;
+use cctop_clustering::infer::listed::infer_listed_topics;
 use cctop_clustering::infer::topics::{self, InferenceOptions};
 use cctop_clustering::kmeans::kmeans;
 use cctop_clustering::linalg::normalize_rows;
@@ -171,7 +172,17 @@ fn initial_topics(
         num_topics: task.num_topics,
         seed: task.seed,
     };
-    topics::infer_topics(features, &constraints, &options).map_err(|error| {
+    let inferred = match &supervision.class_list {
+        Some(list) => infer_listed_topics(
+            features,
+            supervision.repeats.len(),
+            &constraints,
+            (&supervision.class_rows, list.closed),
+            &options,
+        ),
+        None => topics::infer_topics(features, &constraints, &options),
+    };
+    inferred.map_err(|error| {
         let hint = "add texts or answers, or change --num-topics";
         InputError::new(error.to_string(), hint)
     })

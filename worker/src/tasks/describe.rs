@@ -1,12 +1,15 @@
 //! Makes a model of a trained head, and stores its files.
 
 use anyhow::{Context, Result, ensure};
+use cctop_clustering::classify::decision::ScoredTexts;
+use cctop_clustering::classify::multi_label::MultiLabelHead;
 use cctop_clustering::describe::exemplars::Exemplars;
 use cctop_clustering::describe::naming::PhraseNamer;
 use cctop_clustering::evolve::initial_model::initial_model;
 use cctop_clustering::evolve::next_model::next_model;
 use cctop_clustering::evolve::training_run::{TrainedHead, TrainingRun};
 use cctop_clustering::evolve::update::Update;
+use cctop_clustering::linalg::normalize_rows;
 use cctop_common::Digest;
 use cctop_common::cleaning::Cleaner;
 use cctop_common::job::output::Output;
@@ -26,12 +29,8 @@ use crate::tensors::{from_array, l2_normalize, to_array};
 
 pub fn run(context: &TaskContext, task: &DescribeTask) -> Result<Output> {
     let DescribeTask { job, encoder, .. } = task;
-    let shards = match task.lineage {
-        Some(_) => job.shards(),
-        None => job.sample.clone(),
-    };
     let mut texts = Vec::new();
-    for shard in shards {
+    for shard in job.described_shards(task.lineage.is_some()) {
         texts.extend(context.texts(shard)?);
     }
     let (mut model, exemplars, head) = make_model(context, task, &texts)?;
@@ -63,7 +62,15 @@ fn make_model(
     texts: &[String],
 ) -> Result<(Model, Exemplars, Head)> {
     let DescribeTask { job, encoder, .. } = task;
-    let input = context.head_input(encoder, &task.vectors, &task.words)?;
+    let hashes = texts.iter().map(Digest::of).collect();
+    let input = HeadInput {
+        hashes,
+        ..context.head_input(encoder, &task.vectors, &task.words)?
+    };
+    let parent_vectors =
+        (task.parent_vectors.as_ref()).map(|(width, blobs)| context.vectors(blobs, *width));
+    let mut parent_vectors = parent_vectors.transpose()?;
+    parent_vectors.iter_mut().for_each(normalize_rows);
     let supervision: Supervision = context.get_json(job.supervision)?;
     ensure!(!texts.is_empty(), "there are no texts to describe");
     let pseudo_labels = task.pseudo_labels.map(|blob| context.get_json(blob));
@@ -94,6 +101,7 @@ fn make_model(
         cleaned: &cleaned,
         unmapped: unmapped.as_ref().map(|vectors| vectors.view()),
         namer: &PhraseNamer,
+        parent_vectors: parent_vectors.as_ref().map(|vectors| vectors.view()),
     };
     let Some(lineage) = task.lineage else {
         let kind = task.head_kind.context("there is no head to keep")?;
@@ -147,8 +155,21 @@ impl TrainedHead for AppliedHead {
     }
 
     fn predict(&self, record: &model::HeadConfig) -> Result<Vec<u32>> {
-        let predictions = self.head.predict(&self.input, record)?;
+        let predictions = self.head.predict(&self.input, record, 0)?;
         Ok(predictions.iter().map(|one| one.topic).collect())
+    }
+
+    fn scored(&self) -> ScoredTexts {
+        self.head.scored(&self.input, 0, usize::MAX)
+    }
+
+    fn unmapped(&self) -> Array2<f32> {
+        to_array(&l2_normalize(&self.input.unmapped))
+    }
+
+    fn fit_scores(&mut self, sets: &[(usize, Vec<usize>)], topics: usize) {
+        self.head.multi_label = (topics > 0)
+            .then(|| MultiLabelHead::fit(self.unmapped().view(), &self.input.words, sets, topics));
     }
 
     fn temperature(&self, mean_confidence: f32) -> f32 {
@@ -203,6 +224,8 @@ fn origin(task: &DescribeTask, supervision: &Supervision) -> Origin {
         sampled_texts: supervision.repeats.len(),
         cut_texts: task.cut,
         answers: job.answers,
+        classes: 0,
+        closed: false,
         estimated_wrong_share: None,
         training: Vec::new(),
         exported: false,

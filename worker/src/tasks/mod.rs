@@ -5,6 +5,7 @@ mod cluster;
 mod context;
 mod describe;
 mod embed;
+mod inspect;
 mod patch;
 mod predict;
 mod predict_parent;
@@ -75,7 +76,9 @@ impl TaskRunner {
                 parent,
                 vectors,
                 words,
-            } => predict_parent::run(context, parent, vectors, words)?.into(),
+                shards,
+            } => predict_parent::run(context, parent, vectors, words, shards)?.into(),
+            Task::Inspect(task) => inspect::run(context, task)?.into(),
         })
     }
 

@@ -79,7 +79,10 @@ impl LiveSession {
             Work::Active(session) => session.cleaner.clone(),
         };
         let state = SharedState(Arc::new(Mutex::new(AnnotationState::new(
-            log, goal, cleaner,
+            log,
+            goal,
+            cleaner,
+            request.is_closed && goal.is_none(),
         ))));
         Ok((
             Self {

@@ -1,5 +1,6 @@
 //! All that takes longer than a keystroke: embedding, tuning, new query strategies, and the topics as they stand.
 
+use crate::data::model_texts::FULL_SAMPLE;
 use cctop_clustering::constraints::answers::Response;
 use std::collections::{BTreeMap, HashSet};
 use std::time::{Duration, Instant};
@@ -14,8 +15,6 @@ use super::overview::Overview;
 use super::state::SharedState;
 use crate::active::session::{ActiveSession, Embedded, Indexed};
 
-/// The query strategy compares no more texts than this. They are whole shards of training's sample, which reuses them.
-const FULL_SAMPLE: usize = 15 * SHARD_TEXTS;
 /// Beside the sample, the most answered texts that are embedded.
 const MAX_EXTRA: usize = 45 * SHARD_TEXTS;
 /// The time for embedding before the first question, and the fewest texts that it is chosen from.
@@ -24,6 +23,8 @@ const MIN_SAMPLE: usize = 256;
 const GROWTH: usize = 3;
 /// After finding the topics it rests this many times as long, which keeps a laptop cool.
 const REST: u32 = 3;
+/// Edits to the model reach the questions this often at most, so that refitting does not hold up the editing.
+const MODEL_CHECK_INTERVAL: Duration = Duration::from_secs(5);
 const IDLE: Duration = Duration::from_millis(100);
 
 struct Refitter<'a> {
@@ -90,11 +91,17 @@ impl Refitter<'_> {
     /// Keeps the questions and the topics fresh, until it is time for other vectors.
     fn work_in(&mut self, embedded: &Embedded, is_whole: bool) -> Result<()> {
         let (mut refit_at, mut topics_at, mut rested) = (0, None, Instant::now());
-        let revision = self.revision;
+        let (revision, mut checked) = (self.revision, Instant::now());
         loop {
             self.session.request.context.cancel.check()?;
             self.catch_up();
             let (answers, rows) = (self.session.answered(), self.pairs.rows.len());
+            if checked.elapsed() >= MODEL_CHECK_INTERVAL {
+                checked = Instant::now();
+                if self.session.reload_model() {
+                    return Ok(());
+                }
+            }
             // An edited file may be about other texts.
             let is_outgrown = !is_whole || answers >= embedded.ends_at;
             if self.revision != revision || (is_outgrown && topics_at.is_some()) {

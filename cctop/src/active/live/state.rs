@@ -23,8 +23,8 @@ const MAX_TOPIC_CHARACTERS: usize = 200;
 pub enum UserAction {
     Same,
     Different,
-    /// Picks the topic of this name, which may be new.
-    Pick(String),
+    /// Picks the topics of these names, which may be new. The main one comes first.
+    Picks(Vec<String>),
     Skip,
     Undo,
 }
@@ -61,6 +61,8 @@ struct Question {
     texts: Vec<Shown>,
     /// A pick's topics.
     choices: Option<Vec<Choice>>,
+    /// Whether it can name no new one.
+    closed: bool,
     again: bool,
 }
 
@@ -81,18 +83,25 @@ pub struct AnnotationState {
     overview: (u32, Option<Arc<Overview>>),
     annotators: AnnotatorSessions,
     cleaner: Arc<Cleaner>,
+    is_closed: bool,
     goal: Option<usize>,
     notice: Option<(u32, String)>,
 }
 
 impl AnnotationState {
-    pub(super) fn new(log: AnswerLog, goal: Option<usize>, cleaner: Arc<Cleaner>) -> Self {
+    pub(super) fn new(
+        log: AnswerLog,
+        goal: Option<usize>,
+        cleaner: Arc<Cleaner>,
+        is_closed: bool,
+    ) -> Self {
         Self {
             log,
             queue: QuestionQueue::default(),
             overview: (0, None),
             annotators: AnnotatorSessions::default(),
             cleaner,
+            is_closed,
             goal,
             notice: None,
         }
@@ -175,12 +184,12 @@ impl AnnotationState {
         let reply = match user_action {
             UserAction::Same => Some(Reply::Same(true)),
             UserAction::Different => Some(Reply::Same(false)),
-            UserAction::Pick(name) => Some(Reply::Topic(check_topic(&name)?)),
+            UserAction::Picks(names) => Some(self.pick(&names, annotator)?),
             UserAction::Skip => None,
             UserAction::Undo => return self.undo(annotator),
         };
         let question = annotator.questions.last().context("there is no question")?;
-        let fits = |reply: &Reply| matches!(reply, Reply::Topic(_)) == question.is_pick();
+        let fits = |reply: &Reply| matches!(reply, Reply::Topics(_)) == question.is_pick();
         ensure!(
             reply.as_ref().is_none_or(fits),
             "the question is of another kind"
@@ -202,6 +211,24 @@ impl AnnotationState {
         });
         annotator.done.extend(done);
         Ok(())
+    }
+
+    fn pick(&self, typed: &[String], annotator: &AnnotatorSession) -> Result<Reply> {
+        let mut names = names::Names::default();
+        for name in typed {
+            names.number(&check_topic(name)?);
+        }
+        ensure!(!names.names.is_empty(), "no topic was picked");
+        if let Some(question) = annotator.questions.last().filter(|_| self.is_closed) {
+            let choices = self.queue.choices(question.a);
+            let is_listed =
+                |name: &String| choices.iter().any(|choice| names::same(&choice.name, name));
+            ensure!(
+                names.names.iter().all(is_listed),
+                "the list of topics is closed"
+            );
+        }
+        Ok(Reply::Topics(names.names))
     }
 
     fn undo(&mut self, annotator: &mut AnnotatorSession) -> Result<()> {
@@ -244,6 +271,7 @@ impl AnnotationState {
                 .map(shown)
                 .collect(),
             choices: pair.is_pick().then(|| self.queue.choices(pair.a)),
+            closed: self.is_closed,
             again: pair.action == Some(Action::Again),
         });
         let is_exhausted = self.queue.is_ready() && self.annotators.held() == 0;
@@ -260,7 +288,7 @@ impl AnnotationState {
             last: annotator.done.last().map(|done| match &done.row.reply {
                 Some(Reply::Same(true)) => "same".into(),
                 Some(Reply::Same(false)) => "different".into(),
-                Some(Reply::Topic(name)) => name.clone(),
+                Some(Reply::Topics(names)) => names.join(", "),
                 None => "skip".into(),
             }),
             file: self.log.path.display().to_string(),

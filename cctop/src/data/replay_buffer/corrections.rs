@@ -1,6 +1,7 @@
 //! Labels and picks in an update. One that is a topic's name or id puts its text there, and any other names a
 //! new topic.
 
+use crate::data::training_set::by_text;
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 
 use anyhow::Result;
@@ -36,15 +37,20 @@ impl ReplayBuffer {
         model: Option<&Model>,
         context: &Context,
     ) -> Result<usize> {
-        let trained_on: HashMap<usize, String> = (self.labels.iter())
+        let trained_on: HashMap<usize, String> = (self.labels.iter().rev())
             .map(|(text, label)| (*text, normalize_label(label)))
             .collect();
         let resolver = model.map(TopicResolver::new);
+        let (old_sets, mut new_sets) = (by_text(&self.labels), BTreeMap::new());
         let (mut count, mut retired, mut names) = (0, 0, BTreeMap::new());
         for (index, text) in corpus.texts.iter_mut().enumerate() {
-            let Some(label) = text.label.take() else {
+            let labels = std::mem::take(&mut text.labels);
+            let Some(label) = labels.first().cloned() else {
                 continue;
             };
+            if labels.len() > 1 || old_sets.get(&index).is_some_and(|old| old.len() > 1) {
+                new_sets.insert(index, labels);
+            }
             let corrected = self
                 .corrections
                 .get(&index)
@@ -77,6 +83,11 @@ impl ReplayBuffer {
             self.corrections.insert(index, correction);
             count += 1;
         }
+        self.labels.retain(|(text, _)| !new_sets.contains_key(text));
+        for (text, labels) in new_sets {
+            self.labels
+                .extend(labels.into_iter().map(|label| (text, label)));
+        }
         if retired > 0 {
             context.warn(format!(
                 "left out {retired} labels that name a retired topic."
@@ -93,6 +104,9 @@ impl ReplayBuffer {
             .into());
         }
         if let Some(model) = model {
+            names
+                .values()
+                .try_for_each(|(name, _)| check_open(model, name))?;
             check_spelling(names.into_values(), model, context)?;
         }
         Ok(count)
@@ -128,6 +142,10 @@ impl ReplayBuffer {
                 continue;
             }
             let topic = (resolver.as_ref()).and_then(|known| known.of_label(&label).ok().flatten());
+            model
+                .filter(|_| topic.is_none())
+                .map(|model| check_open(model, &label))
+                .transpose()?;
             let known = model
                 .into_iter()
                 .flat_map(|model| model.names().map(|(name, _)| name));
@@ -266,4 +284,18 @@ fn check_spelling(
         context.warn(format!("{message}. Its {texts} texts may make a new topic, which `cctop topics merge` can join to that one."));
     }
     Ok(())
+}
+
+/// Refuses a new topic's `name` if the model's list of classes is closed.
+fn check_open(model: &Model, name: &str) -> Result<(), InputError> {
+    match model.origin.closed {
+        true => Err(InputError::new(
+            format!(
+                "`{}` is no topic, and the model's list of classes is closed",
+                excerpt(name, 60)
+            ),
+            "correct the name, or make that topic first with `cctop topics move --new`",
+        )),
+        false => Ok(()),
+    }
 }

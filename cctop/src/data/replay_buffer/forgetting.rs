@@ -113,13 +113,13 @@ impl ReplayBuffer {
         gone: &[usize],
         corpus: &Corpus,
     ) -> (Model, Vec<String>) {
-        let (mut learnt, edits) = model.clone().unedited();
+        let (mut learnt, mut edits) = model.clone().unedited();
         let lower = |text: usize| corpus.texts[text].text.to_lowercase();
         let gone: Vec<String> = gone.iter().map(|&text| lower(text)).collect();
-        let given = edits.iter().filter_map(|edit| match edit {
-            Edit::Rename { name, .. } => Some(name),
-            _ => None,
-        });
+        let given = edits
+            .iter()
+            .flat_map(Edit::given_names)
+            .map(|(name, _)| name);
         let labels = learnt.topics.iter().flat_map(|topic| &topic.labels);
         let chosen: HashSet<String> = given.chain(labels).cloned().collect();
         let rests_on_the_gone = |name: &str, topic: Option<u32>| {
@@ -150,6 +150,39 @@ impl ReplayBuffer {
                 lost.push(std::mem::replace(
                     &mut former.name,
                     format!("topic {}", former.id),
+                ));
+            }
+        }
+        for topic in edits
+            .iter_mut()
+            .filter_map(Edit::repair_mut)
+            .flat_map(|repair| &mut repair.topics)
+        {
+            let learnt = [Some(topic.id), topic.split_from]
+                .into_iter()
+                .find_map(|id| before.resolve(id?));
+            if rests_on_the_gone(&topic.name, learnt) {
+                lost.push(std::mem::take(&mut topic.name));
+            }
+        }
+        let made = edits.iter_mut().flat_map(|edit| match edit {
+            Edit::Group { groups, .. } => &mut groups[..],
+            _ => &mut [],
+        });
+        for group in learnt
+            .groups
+            .iter_mut()
+            .chain(made)
+            .filter(|group| group.proposed)
+        {
+            if lost
+                .iter()
+                .flat_map(|name| name.split(", "))
+                .any(|phrase| group.name.contains(phrase))
+            {
+                lost.push(std::mem::replace(
+                    &mut group.name,
+                    format!("group {}", group.id),
                 ));
             }
         }

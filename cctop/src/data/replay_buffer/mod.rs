@@ -38,6 +38,8 @@ pub struct ReplayBuffer {
     /// The labels that the first model was trained on. They may be wrong, and the topics have absorbed them.
     pub labels: Vec<(usize, String)>,
     corrections: BTreeMap<usize, Correction>,
+    /// Whether the first model started from a list of classes.
+    has_class_list: bool,
 }
 
 /// The answers of a replay buffer and of later files together.
@@ -88,7 +90,10 @@ impl ReplayBuffer {
         }
         let folder = &context.files.complete_folder(folder, TOPICS_FILE);
         corpus.forgotten.extend(&model.forgotten);
-        let mut replay_buffer = Self::default();
+        let mut replay_buffer = Self {
+            has_class_list: model.origin.classes > 0,
+            ..Self::default()
+        };
         if model.origin.answers > 0 || !context.files.is_absent(&folder.join(ANSWERS_FILE)) {
             let mut stored = AnswerRows::default();
             stored.read(&folder.join(ANSWERS_FILE).into(), None, corpus, context)?;
@@ -131,6 +136,7 @@ impl ReplayBuffer {
             items.into_iter().filter_map(renumber).collect()
         }
         Self {
+            has_class_list: self.has_class_list,
             sample: each(self.sample, &mut index_of),
             labels: each(self.labels, &mut index_of),
             corrections: each(self.corrections, &mut index_of),
@@ -180,10 +186,12 @@ impl ReplayBuffer {
             .collect()
     }
 
-    /// Whether the topics are the encoder's guess: nothing was answered, and little was labelled.
+    /// Whether the topics are the encoder's guess: no classes were listed, nothing was answered, and little was labelled.
     pub fn is_unsupervised(&self) -> bool {
         let labelled = self.labels.len() + self.corrections.len() - self.new_picks();
-        self.answers.iter().all(|pair| pair.test) && 5 * labelled < self.sample.len()
+        !self.has_class_list
+            && self.answers.iter().all(|pair| pair.test)
+            && 5 * labelled < self.sample.len()
     }
 
     /// What the model knows of each of the `texts`.
@@ -234,6 +242,10 @@ impl ReplayBuffer {
         let mut update = UpdateContext {
             old_answers: answers.all[..answers.old].iter().filter(replayed).count(),
             new_picks: self.new_picks(),
+            new_labels: (texts().enumerate())
+                .filter(|(_, text)| self.corrections.get(text).is_some_and(|one| one.is_new))
+                .map(|(row, _)| row)
+                .collect(),
             known: texts().map(|text| known.contains_key(text)).collect(),
             present: texts()
                 .map(|&text| corpus.texts[text].repeats > 0)
@@ -242,7 +254,7 @@ impl ReplayBuffer {
             forgotten: corpus.forgotten.clone(),
             is_small: false,
             unsupervised_labels: self.is_unsupervised().then(|| {
-                let label_of: HashMap<_, _> = self.labels.iter().cloned().collect();
+                let label_of: HashMap<_, _> = self.labels.iter().rev().cloned().collect();
                 let labelled = |(row, text)| Some((row, label_of.get(text)?.clone()));
                 texts().enumerate().filter_map(labelled).collect()
             }),
@@ -253,7 +265,30 @@ impl ReplayBuffer {
             &mut update,
         );
         training_set.supervision.update = Some(update);
+        training_set.add_label_sets(&answers.all, self.label_sets());
         training_set
+    }
+
+    /// All the labels of each text. A correction stands in for them, unless it is one of them.
+    pub fn label_sets(&self) -> BTreeMap<usize, Vec<String>> {
+        let mut sets = training_set::by_text(&self.labels);
+        let picked = HashSet::<usize>::from_iter(
+            self.answers
+                .iter()
+                .filter(|answer| answer.is_pick())
+                .map(|pick| pick.a),
+        );
+        for (text, correction) in &self.corrections {
+            if correction.is_new_pick || picked.contains(text) {
+                sets.remove(text);
+            } else if !sets
+                .get(text)
+                .is_some_and(|labels| labels.contains(&correction.label))
+            {
+                sets.insert(*text, vec![correction.label.clone()]);
+            }
+        }
+        sets
     }
 
     /// The files in which the next model keeps all this.

@@ -213,6 +213,21 @@ impl AnswerScores {
         describe_precision(self.precision)
     }
 
+    /// The name of the main score, its value, and whether an audit measured it.
+    pub fn headline(&self) -> Option<(&'static str, Estimate, bool)> {
+        let of_picks = self
+            .picks
+            .as_ref()
+            .map(|picks| ("accuracy", picks.accuracy, self.picks_are_audited));
+        let of_pairs = self
+            .precision
+            .map(|precision| ("precision", precision, self.audited > 0));
+        [of_pairs, of_picks]
+            .into_iter()
+            .flatten()
+            .max_by_key(|score| score.2)
+    }
+
     /// Returns what `cctop eval --json` prints.
     pub fn to_json(&self) -> Value {
         let (model, mut result) = (
@@ -235,6 +250,12 @@ impl AnswerScores {
             });
             result["accuracy"] = json!(picks.accuracy.value);
             result["accuracy_interval"] = interval(Some(picks.accuracy));
+            if let Some(parents) = picks.parent_accuracy {
+                (
+                    result["parent_accuracy"],
+                    result["parent_accuracy_interval"],
+                ) = (json!(parents.value), interval(Some(parents)));
+            }
             result["confusions"] = picks.confusions.iter().map(confusion).collect();
         }
         let weak = |score: &audit::TopicPrecision| {

@@ -1,6 +1,7 @@
 //! Topics against labels.
 
-use std::collections::HashMap;
+use cctop_common::model::{Model, Prediction, TopicResolver, split_path};
+use std::collections::{BTreeMap, HashMap};
 
 use anyhow::Result;
 use cctop_clustering::eval::metrics::{ConfusionMatrix, MAX_CLASSES};
@@ -37,6 +38,12 @@ pub struct LabelScores {
     pub classes: usize,
     pub texts: usize,
     pub confusion: Confusion,
+    /// The same scores for the topics' groups, if there are any. A label that names a topic counts as its group.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub parents: Option<Box<LabelScores>>,
+    /// Of all the topics that apply against all the labels, if any text has several.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub micro_f1: Option<f64>,
 }
 
 /// The texts of each label in each topic. Matched topics come first, so the agreement is on the diagonal.
@@ -96,15 +103,29 @@ pub fn score(client: &Client, options: &EvalOptions, context: &Context) -> Resul
     let mut add = |row: usize, topic: &str| {
         scored.extend(class_of_row[row].map(|class| (class, topics.number(topic))))
     };
+    let (mut overlap, mut topic_of_row) = (Overlap::default(), BTreeMap::new());
     if let Some(file) = &options.predictions {
         read_predictions(options, file, &rows, &mut add, context)?;
-    } else if let Some((_, classifier)) = loaded {
-        let job = prediction_job(&classifier, &rows.shards, options.precision);
+    } else if let Some((model, classifier)) = &loaded {
+        let resolver = TopicResolver::new(model);
+        let job = prediction_job(classifier, &rows.shards, options.precision);
         let mut predictions = Predictions::compute(client, &job, &job_inputs, context)?;
         rows.report_truncated(&predictions.outputs, classifier.encoder.max_tokens, context);
         for (number, row) in rows.metadata()?.enumerate() {
-            if row?.has_text {
-                add(number, &predictions.take()?.topic.to_string());
+            let row = row?;
+            if row.has_text {
+                let prediction = predictions.take()?;
+                add(number, &prediction.topic.to_string());
+                let labels = row.label.iter().chain(&row.further_labels);
+                overlap.add(
+                    &Vec::from_iter(labels.map(|label| model.resolve(resolver.named(label)?))),
+                    &prediction,
+                );
+                topic_of_row.extend(
+                    class_of_row[number]
+                        .filter(|_| model.has_groups())
+                        .map(|class| (number, (class, prediction.topic))),
+                );
             }
         }
     }
@@ -115,12 +136,83 @@ pub fn score(client: &Client, options: &EvalOptions, context: &Context) -> Resul
             rows.count - scored.len() as u64
         ));
     }
-    Ok(scores(
-        &scored,
-        classes.names,
-        &topics.names,
-        options.min_share,
-    ))
+    let grouped = loaded.filter(|_| !topic_of_row.is_empty());
+    Ok(LabelScores {
+        parents: grouped.map(|(model, _)| {
+            parent_scores(
+                &model,
+                topic_of_row.into_values(),
+                &classes.names,
+                options.min_share,
+            )
+            .into()
+        }),
+        micro_f1: overlap
+            .has_several
+            .then(|| 2.0 * overlap.both / (overlap.labels + overlap.topics)),
+        ..scores(&scored, classes.names, &topics.names, options.min_share)
+    })
+}
+
+/// Counts the labels of the labelled texts, the topics that apply to them, and those that are both.
+#[derive(Default)]
+struct Overlap {
+    labels: f64,
+    topics: f64,
+    both: f64,
+    has_several: bool,
+}
+
+impl Overlap {
+    fn add(&mut self, labels: &[Option<u32>], prediction: &Prediction) {
+        if !labels.is_empty() {
+            self.has_several |= labels.len() > 1;
+            self.labels += labels.len() as f64;
+            self.topics += prediction.topics().count() as f64;
+            self.both += prediction
+                .topics()
+                .filter(|&topic| labels.contains(&Some(topic)))
+                .count() as f64;
+        }
+    }
+}
+
+/// Takes each text's class and topic. What has no group stands for itself.
+fn parent_scores(
+    model: &Model,
+    texts: impl Iterator<Item = (usize, u32)>,
+    labels: &[String],
+    min_share: f64,
+) -> LabelScores {
+    let (resolver, mut classes, mut groups) = (
+        TopicResolver::new(model),
+        Names::default(),
+        Names::default(),
+    );
+    let group_of_label = |label: &str| {
+        Some(
+            model
+                .parent_of(model.resolve(resolver.named(label)?)?)?
+                .name
+                .as_str(),
+        )
+    };
+    let rolled_up = labels.iter().map(|label| {
+        group_of_label(label)
+            .or(split_path(label).map(|path| path.0))
+            .unwrap_or(label)
+    });
+    let class_of = Vec::from_iter(rolled_up.map(|name| classes.number(name)));
+    let group_of = |topic: u32| {
+        model
+            .parent_of(topic)
+            .map_or(topic, |group| group.id)
+            .to_string()
+    };
+    let scored = Vec::from_iter(
+        texts.map(|(class, topic)| (class_of[class], groups.number(&group_of(topic)))),
+    );
+    scores(&scored, classes.names, &groups.names, min_share)
 }
 
 fn check_count(names: &Names, what: &str, flag: &str) -> Result<(), InputError> {
@@ -246,6 +338,8 @@ fn scores(
         topics_used: order.len(),
         classes: labels.len(),
         texts: scored.len(),
+        parents: None,
+        micro_f1: None,
         confusion: Confusion {
             labels,
             topics: order.iter().map(|&topic| topics[topic].clone()).collect(),

@@ -10,13 +10,14 @@ use cctop_common::{Context, InputError};
 
 use crate::client::Client;
 pub use answers::AnswerScores;
+pub(crate) use answers::score as score_answers;
 pub(crate) use labels::Classes;
 pub use labels::{Confusion, LabelScores};
 pub use options::EvalOptions;
 
 /// The scores, by what they were measured against.
 pub enum Evaluation {
-    Labels(LabelScores),
+    Labels(Box<LabelScores>),
     Answers(Box<AnswerScores>),
 }
 
@@ -50,6 +51,8 @@ pub fn evaluate(
             "pass --label-column NAME, or --pairs PAIRS",
         )
         .into()),
-        _ => labels::score(client, &options, context).map(Evaluation::Labels),
+        _ => {
+            labels::score(client, &options, context).map(|scores| Evaluation::Labels(scores.into()))
+        }
     }
 }

@@ -1,5 +1,6 @@
 //! Writes a job's result with nothing but its id.
 
+use crate::data::prediction_layout::PredictionLayout;
 use std::fs;
 use std::path::Path;
 
@@ -65,13 +66,15 @@ impl JobHandle {
                     OutputKind::Vectors { width } => {
                         embed::write_array(out, &rows, width, &mut session, &outputs)
                     }
-                    OutputKind::Predictions { topic_names, keep } => {
+                    OutputKind::Predictions {
+                        topic_names,
+                        columns,
+                    } => {
                         let names = serde_json::from_slice(&session.fetch(topic_names)?)?;
                         predict::write_table(
                             out,
                             name,
-                            &names,
-                            &keep,
+                            &PredictionLayout::new(names, columns),
                             &rows,
                             Predictions::new(session, outputs),
                         )

@@ -42,7 +42,7 @@ pub fn read(input: &PatchInput, numbers: &Numbers, context: &Context) -> Result<
             input,
         )?;
         for (row, label) in rows.iter_mut().zip(labels) {
-            row.label = Some(label);
+            row.labels = vec![label];
         }
     }
     let (labels, class_names) = match input.labels.is_some() || input.label_column.is_some() {
@@ -81,7 +81,7 @@ fn rows_of_table(numbers: &Numbers) -> Vec<TextRow> {
     let row = |row: usize| TextRow {
         id: cell(&numbers.ids, row).unwrap_or_else(|| row.to_string()),
         text: format!("\0{row}"),
-        label: cell(&numbers.labels, row),
+        labels: Vec::from_iter(cell(&numbers.labels, row)),
         kept: Vec::new(),
     };
     (0..numbers.values.nrows()).map(row).collect()
@@ -177,12 +177,9 @@ fn classes(
     context: &Context,
 ) -> Result<(Vec<Option<usize>>, Vec<String>), InputError> {
     let mut names = Names::default();
-    let mut reader = Labels::new(&input.unlabelled);
-    let mut class = |cell: &str| Some(names.number(&reader.read(cell)?));
-    let labels: Vec<_> = rows
-        .iter()
-        .map(|row| class(row.label.as_deref()?))
-        .collect();
+    let mut reader = Labels::new(&input.unlabelled, None);
+    let mut class = |cell: &str| Some(names.number(reader.read(cell).first()?));
+    let labels: Vec<_> = rows.iter().map(|row| class(row.labels.first()?)).collect();
     reader.announce(context);
     let (classes, labelled) = (names.names.len(), labels.iter().flatten().count());
     if !(2..=MAX_CLUSTERS).contains(&classes) || classes == labelled {

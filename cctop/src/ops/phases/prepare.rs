@@ -201,8 +201,8 @@ impl Run {
                 .collect();
             let is_new = |text: usize| {
                 let label = labelled[text]
-                    .label
-                    .as_ref()
+                    .labels
+                    .first()
                     .filter(|_| phase.new_share.is_some());
                 label.is_some_and(|label| new.contains(&normalize_label(label)))
             };
@@ -229,7 +229,7 @@ impl Run {
             .zip(&corpus.texts)
             .filter(|(_, own)| own.repeats > 0)
         {
-            if let Some(class) = text.label.as_ref().map(|label| self.classes.number(label)) {
+            if let Some(class) = text.labels.first().map(|label| self.classes.number(label)) {
                 classes.insert(class);
                 self.truth.insert(text.hash, class);
             }
@@ -309,7 +309,12 @@ impl Run {
         if !self.test_files.is_empty() {
             let source = with_truth(phase, self.test_files.clone());
             source.each_row(&[], &self.context, |row| {
-                if let Some(label) = row.label.filter(|_| !row.text.is_empty()) {
+                if let Some(label) = row
+                    .labels
+                    .into_iter()
+                    .next()
+                    .filter(|_| !row.text.is_empty())
+                {
                     classes.push(self.classes.number(&label));
                     texts.push(row.text);
                 }

@@ -1,5 +1,6 @@
 //! Counts the texts by topic and by period, in one pass over the predictions.
 
+use super::breakdown::Breakdown;
 use std::cmp::Reverse;
 use std::collections::HashMap;
 
@@ -7,7 +8,7 @@ use super::sample::TextRecord;
 use anyhow::{Context, Result};
 use cctop_clustering::describe::trends::Rise;
 use cctop_common::Digest;
-use cctop_common::model::Model;
+use cctop_common::model::{Model, Node};
 use ndarray::{Array1, Array2, Axis};
 
 use super::agreement::Agreement;
@@ -17,7 +18,7 @@ use super::training::{Retention, TrainingTexts};
 use crate::client::JobInputs;
 use crate::data::predictions::Predictions;
 use crate::data::rows::SpooledRows;
-use crate::ops::eval::Classes;
+use crate::ops::eval::{AnswerScores, Classes};
 
 /// Everything that a report shows. A topic is known here by its place in the model's list, and not by its id.
 pub struct ReportData {
@@ -37,6 +38,8 @@ pub struct ReportData {
     pub rises: Rises,
     pub agreement: Option<Agreement>,
     pub sampled_texts: Vec<SampledText>,
+    pub breakdown: Option<Breakdown>,
+    pub audit: Option<AnswerScores>,
 }
 
 /// The topics that are rising, and the unknown texts if they are.
@@ -45,6 +48,8 @@ pub struct Rises {
     pub topics: Vec<Rise>,
     /// The rise of the unknown texts, in which the field `topic` means nothing.
     pub unknown: Option<Rise>,
+    /// In these, the field `topic` is a group's id.
+    pub groups: Vec<Rise>,
 }
 
 /// Numbers of texts.
@@ -77,7 +82,8 @@ impl ReportData {
         let (mut shards, mut shard_texts) =
             (job_inputs.texts(&rows.shards), Vec::new().into_iter());
         for (row, meta) in rows.metadata()?.enumerate() {
-            if !meta?.has_text {
+            let meta = meta?;
+            if !meta.has_text {
                 continue;
             }
             if shard_texts.len() == 0 {
@@ -110,7 +116,7 @@ impl ReportData {
             let class = classes.as_ref().and_then(|classes| classes.of_row[row]);
             labelled[usize::from(is_trained_on)]
                 .extend(class.map(|class| (class, observation.topic)));
-            sample.offer(&text, hash, observation);
+            sample.offer(&meta.id, &text, hash, observation);
         }
         Ok(Self {
             model,
@@ -126,6 +132,8 @@ impl ReportData {
             agreement: classes
                 .map(|classes| Agreement::new(labelled, training.retention, classes.names.names)),
             sampled_texts: sample.finish(),
+            breakdown: None,
+            audit: None,
         })
     }
 
@@ -140,6 +148,33 @@ impl ReportData {
         let mut listed = Vec::from_iter((0..sizes.len()).filter(|&topic| self.is_listed(topic)));
         listed.sort_by_key(|&topic| Reverse(sizes[topic]));
         listed
+    }
+
+    /// The listed topics and their groups, each with its number of these texts.
+    pub fn tree(&self) -> Vec<Node> {
+        let place_of: HashMap<u32, usize> = self
+            .model
+            .topics
+            .iter()
+            .map(|topic| topic.id)
+            .zip(0..)
+            .collect();
+        let mut nodes = self
+            .model
+            .tree(|topic| self.texts.of_topic[place_of[&topic.id]].into());
+        nodes.retain(|node| node.is_group || self.is_listed(place_of[&node.id]));
+        nodes
+    }
+
+    /// Sums the rows of `counts`, one for each topic, that belong to a topic or a group.
+    pub fn rolled_up(&self, counts: &Array2<u32>, id: u32) -> Array1<u32> {
+        let (own, topics) = (self.model.topics_under(id), &self.model.topics);
+        counts
+            .select(
+                Axis(0),
+                &Vec::from_iter((0..topics.len()).filter(|&place| own.contains(&topics[place].id))),
+            )
+            .sum_axis(Axis(0))
     }
 
     pub fn topics_with_texts(&self) -> usize {

@@ -3,6 +3,7 @@
 //! The page itself is drawn by the crate `cctop-web`.
 
 mod agreement;
+mod breakdown;
 mod calendar;
 mod counts;
 mod coverage;
@@ -13,6 +14,8 @@ mod sample;
 mod tables;
 mod training;
 
+use super::export::without_texts;
+use cctop_tables::TableInput;
 use std::io::Write;
 use std::path::PathBuf;
 
@@ -25,13 +28,14 @@ use cctop_tables::texts::Source;
 use serde::Serialize;
 
 pub use self::agreement::Agreement;
+pub use self::breakdown::Breakdown;
 pub use self::calendar::{Calendar, Period};
 pub use self::counts::ReportData;
 use self::counts::Rises;
 pub use self::projection::Projection;
 pub use self::sample::SampledText;
 use self::training::TrainingTexts;
-use super::eval::Classes;
+use super::eval::{AnswerScores, Classes, EvalOptions, score_answers};
 use crate::client::{Client, JobInputs};
 use crate::data::predictions::{Predictions, prediction_job};
 use crate::data::rows::SpooledRows;
@@ -45,6 +49,14 @@ pub struct ReportOptions {
     pub texts: Source,
     /// The default is a day for up to a month of texts, a week for up to two years, and then a month.
     pub period: Option<Period>,
+    /// A column of the texts by whose values the topics are broken down.
+    pub breakdown: Option<String>,
+    /// The page's heading, in place of the names of the files.
+    pub title: Option<String>,
+    /// Leaves out every text, phrase and id of a text, and names that may spell one, so that the page can be shared.
+    pub no_quotes: bool,
+    /// The answers of an audit, whose score the report then gives.
+    pub answers: Vec<TableInput>,
     /// See [`PredictOptions::strictness`](crate::PredictOptions::strictness).
     pub strictness: Option<f64>,
     pub precision: Precision,
@@ -93,7 +105,12 @@ pub fn write_report(
     let needs_labels = options.texts.columns.label.is_some();
     inherit_columns(&mut options.texts, &model, context);
     let dates = options.texts.dates(context)?;
-    let rows = SpooledRows::read_unforgotten(&options.texts, &mut job_inputs, context)?;
+    let rows = SpooledRows::read_unforgotten(
+        &options.texts,
+        options.breakdown.as_slice(),
+        &mut job_inputs,
+        context,
+    )?;
     // A day with no rows has an empty report.
     let has_rows = rows.count > 0;
     if has_rows && rows.count == rows.empty {
@@ -115,7 +132,21 @@ pub fn write_report(
     };
 
     let job = prediction_job(&classifier, &rows.shards, options.precision);
+    let scoring = EvalOptions {
+        texts: options.texts.clone(),
+        answers: options.answers.clone(),
+        precision: options.precision,
+        ..EvalOptions::default()
+    };
+    let audit = (has_rows && !options.answers.is_empty())
+        .then(|| score_answers(client, &scoring, &options.model, context))
+        .transpose()?;
     let whole = rows.digest_with(&(
+        (
+            &options.breakdown,
+            options.no_quotes,
+            audit.as_ref().map(AnswerScores::to_json),
+        ),
         &job,
         &model,
         renderer.settings(),
@@ -134,6 +165,11 @@ pub fn write_report(
     }
 
     let training = TrainingTexts::read(&options.model, &model, context)?;
+    let model = if options.no_quotes {
+        without_texts(model, &options.model, context)?
+    } else {
+        model
+    };
     let mut predictions = Predictions::compute(client, &job, &job_inputs, context)?;
     rows.report_truncated(&predictions.outputs, classifier.encoder.max_tokens, context);
     let mut data = ReportData::count(
@@ -145,6 +181,11 @@ pub fn write_report(
         calendar,
         classes,
     )?;
+    data.audit = audit;
+    data.breakdown = options
+        .breakdown
+        .map(|column| Breakdown::count(column, &rows, &data.text_records, data.model.topics.len()))
+        .transpose()?;
     let (session, precision) = (&mut predictions.session, options.precision);
     data.rises = Rises::find(&data, |rise| {
         // The model's linear map was fitted to its training texts too.
@@ -164,6 +205,14 @@ pub fn write_report(
             Part::Page => {
                 let projection =
                     Projection::new(&data, &classifier.encoder, precision, session, context)?;
+                if options.no_quotes {
+                    data.sampled_texts
+                        .iter_mut()
+                        .for_each(|one| (one.id, one.text) = Default::default());
+                    data.calendar
+                        .iter_mut()
+                        .for_each(|calendar| calendar.named_strays.clear());
+                }
                 renderer.render(&mut out, whole, &data, &projection)
             }
             Part::Counts => tables::write_counts(out, &file.name, &data),

@@ -77,8 +77,38 @@ impl Rises {
         };
         let mut topics = Vec::from_iter(all.into_iter().filter_map(stands));
         topics.sort_by(|a, b| b.extra().total_cmp(&a.extra()));
-        Ok(Self { topics, unknown })
+        Ok(Self {
+            topics,
+            unknown,
+            groups: rising_groups(data),
+        })
     }
+}
+
+/// Each level of the tree is searched on its own. Unknown texts are left out, since they may be of no group.
+fn rising_groups(data: &ReportData) -> Vec<Rise> {
+    let (tree, known) = (data.tree(), &data.texts.by_day - &data.unknown.by_day);
+    let mut rises = Vec::new();
+    for depth in 0..tree.iter().map(|node| node.depth).max().unwrap_or(0) {
+        let level = Vec::from_iter(
+            tree.iter()
+                .filter(|node| node.depth == depth || (node.depth < depth && !node.is_group)),
+        );
+        let mut daily = Array2::zeros((0, known.ncols()));
+        level.iter().for_each(|node| {
+            daily
+                .push_row(data.rolled_up(&known, node.id).view())
+                .expect("one width")
+        });
+        let of_groups = rising(daily.view())
+            .into_iter()
+            .filter(|rise| level[rise.topic].is_group);
+        rises.extend(of_groups.map(|rise| Rise {
+            topic: level[rise.topic].id as usize,
+            ..rise
+        }));
+    }
+    rises
 }
 
 impl Tally {

@@ -35,6 +35,8 @@ pub struct TextRecord {
 
 /// A text that the page may show.
 pub struct SampledText {
+    /// The id of one of its rows.
+    pub id: String,
     pub text: String,
     pub topic: usize,
     pub unknown: bool,
@@ -67,12 +69,13 @@ impl Sample {
         }
     }
 
-    pub fn offer(&mut self, text: &str, hash: Digest, observation: Observation) {
+    pub fn offer(&mut self, id: &str, text: &str, hash: Digest, observation: Observation) {
         let age = observation
             .slot
             .and_then(|slot| slot.age)
             .unwrap_or(usize::MAX);
         let sampled = || SampledText {
+            id: id.into(),
             text: excerpt(text, KEPT_CHARACTERS),
             topic: observation.topic,
             unknown: observation.unknown,

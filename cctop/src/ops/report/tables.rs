@@ -14,7 +14,7 @@ use super::counts::{Counts, ReportData};
 
 /// A row for each topic in each period that has any text, and then for the texts without a date.
 pub fn write_counts(out: Box<dyn Write + Send>, name: &Path, data: &ReportData) -> Result<()> {
-    let columns = vec![
+    let mut columns = vec![
         Column::Text("period".into()),
         Column::Integer("topic_id".into()),
         Column::Text("topic_name".into()),
@@ -23,6 +23,13 @@ pub fn write_counts(out: Box<dyn Write + Send>, name: &Path, data: &ReportData) 
         Column::Number("share".into()),
         Column::Flag("partial".into()),
     ];
+    if data.model.has_groups() {
+        columns.extend([
+            Column::Integer("parent_id".into()),
+            Column::Text("parent_name".into()),
+        ]);
+    }
+    let width = columns.len();
     let mut table = TableWriter::new(out, name, columns)?;
     let mut topics = data.listed_topics();
     topics.sort_by_key(|&topic| data.model.topics[topic].id);
@@ -30,15 +37,20 @@ pub fn write_counts(out: Box<dyn Write + Send>, name: &Path, data: &ReportData) 
         let total = f64::from(texts.sum());
         topics.iter().try_for_each(|&place| {
             let topic = &data.model.topics[place];
-            table.write(&[
-                period,
-                Cell::Integer(topic.id.into()),
-                Cell::Text(&topic.name),
-                Cell::Integer(texts[place].into()),
-                Cell::Integer(unknown[place].into()),
-                Cell::Number((f64::from(texts[place]) / total * 1e6).round() / 1e6),
-                Cell::Flag(partial),
-            ])
+            let parent = data.model.parent_of(topic.id);
+            table.write(
+                &[
+                    period,
+                    Cell::Integer(topic.id.into()),
+                    Cell::Text(&topic.name),
+                    Cell::Integer(texts[place].into()),
+                    Cell::Integer(unknown[place].into()),
+                    Cell::Number((f64::from(texts[place]) / total * 1e6).round() / 1e6),
+                    Cell::Flag(partial),
+                    parent.map_or(Cell::Blank, |group| Cell::Integer(group.id.into())),
+                    parent.map_or(Cell::Blank, |group| Cell::Text(&group.name)),
+                ][..width],
+            )
         })
     };
     let both = [&data.texts, &data.unknown];
@@ -114,6 +126,21 @@ pub fn summary(output: &str, data: &ReportData) -> Value {
         (entry["topic_id"], entry["topic_name"]) = (json!(topic.id), json!(topic.name));
         entry
     });
+    let rising_groups = data.rises.groups.iter().map(|rise| {
+        let mut entry = evidence(rise);
+        (entry["parent_id"], entry["parent_name"]) =
+            (json!(rise.topic), json!(model.name_of(rise.topic as u32)));
+        entry
+    });
+    let groups = data.tree().into_iter().filter(|node| node.is_group);
+    let groups = groups.map(
+        |node| json!({"id": node.id, "name": node.name, "parent": node.parent, "texts": node.size}),
+    );
+    let breakdown = data.breakdown.as_ref().map(|breakdown| {
+        let topic = |place: usize| json!({"topic_id": model.topics[place].id, "texts": breakdown.counts.row(place).to_vec()});
+        let topics = Vec::from_iter(data.listed_topics().into_iter().map(topic));
+        json!({"column": breakdown.column, "values": breakdown.values, "other_values": breakdown.others, "topics": topics})
+    });
     let agreement = data.agreement.as_ref();
     let scored = agreement.filter(|agreement| agreement.scores.is_some());
     let scores = scored.and_then(|agreement| agreement.scores);
@@ -130,6 +157,10 @@ pub fn summary(output: &str, data: &ReportData) -> Value {
         "last_day": calendar.map(|calendar| calendar.last),
         "stray_dates": calendar.map(|calendar| calendar.strays),
         "rising": Vec::from_iter(rising),
+        "groups": Vec::from_iter(groups),
+        "rising_groups": Vec::from_iter(rising_groups),
+        "breakdown": breakdown,
+        "audit": data.audit.as_ref().map(|audit| audit.to_json()),
         "unknown_rising": data.rises.unknown.as_ref().map(evidence),
         "trained_on": data.text_records.iter().filter(|text_record| text_record.is_trained_on).count(),
         "scored": scored.map_or(0, |agreement| agreement.counts.sum()),

@@ -3,6 +3,7 @@
 //! it gives way to the answers and keeps just its ids.
 
 mod overruled;
+mod subjects;
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -37,6 +38,8 @@ pub struct PreviousTopics<'a> {
     pub edited: &'a [usize],
     /// Those of them that are not predicted. They take in no topic, and none splits off them.
     pub retired: &'a [usize],
+    /// Whether it can get no new topic.
+    pub is_closed: bool,
 }
 
 impl PreviousTopics<'_> {
@@ -131,7 +134,7 @@ pub fn align_topics<'a>(
         Some(previous.clone()),
         &options,
     );
-    Comparison::new(
+    let mut next = Comparison::new(
         before,
         &previous,
         &fresh,
@@ -139,7 +142,23 @@ pub fn align_topics<'a>(
         new,
         outweighed.is_some(),
     )
-    .reconcile()
+    .reconcile();
+    let made = next
+        .topic_of_label
+        .iter()
+        .filter(|&(_, &topic)| topic >= before.topics && outweighed.is_none());
+    for (&label, &topic) in made {
+        for row in subjects::followers(
+            vectors,
+            &constraints,
+            label,
+            &previous,
+            [before.topic_of_row, &next.of_text],
+        ) {
+            (next.of_text[row], next.weight[row]) = (topic, 1.0);
+        }
+    }
+    next
 }
 
 /// The model's topics beside the fresh groups.
@@ -364,7 +383,7 @@ impl<'a> Comparison<'a> {
 
     fn add_topic(&self, parent: Option<usize>, next: &mut Alignment) -> Option<usize> {
         let topic = self.before.topics + next.split_from.len();
-        (topic < MAX_TOPICS).then(|| {
+        (topic < MAX_TOPICS && !self.before.is_closed).then(|| {
             next.split_from
                 .push(parent.map(|parent| next.successor[parent]));
             topic

@@ -1,14 +1,11 @@
 // What stands beside the question: the topics, when to stop, and the next commands.
 
+import { $, copyOf, counted, number } from "./call.js";
 import { fill } from "./text.js";
 
 const FILTER_FROM = 12;
 
-export const $ = (id) => document.getElementById(id);
-const number = (value) => value.toLocaleString("en");
-export const counted = (count, noun) => `${number(count)} ${noun}${count === 1 ? "" : "s"}`;
 const percent = (share) => `${(100 * share).toFixed(share > 0 && share < 0.0995 ? 1 : 0)}%`;
-export const copyOf = (template) => $(template).content.firstElementChild.cloneNode(true);
 const holding = (tag, text) => fill(document.createElement(tag), text);
 
 export function showTopics(overview, view) {

@@ -1,13 +1,13 @@
 // The question, the keys and the calls to cctop. People's texts only ever become `textContent`.
 
-import { $, counted, showAdvice, showSteps, showTopics } from "./overview.js";
+import { $, call, counted } from "./call.js";
+import { showAdvice, showSteps, showTopics } from "./overview.js";
 import { addChoices, onPick, pickKey, showChoices } from "./picks.js";
 import { fillLines } from "./text.js";
 
 const KEYS = { s: "same", y: "same", d: "different", n: "different", k: "skip", u: "undo", z: "undo" };
 const POLL_MS = 1000;
 const WAITING_POLL_MS = 200;
-const TIMEOUT_MS = 15000;
 // Above this many characters, both texts are set smaller.
 const LONG_TEXT = 220;
 const NEEDS_NAME = 428;
@@ -40,20 +40,6 @@ function takeLink() {
   history.replaceState(null, "", location.pathname);
 }
 
-async function call(path, body, options) {
-  const headers = { "Content-Type": "application/json" };
-  if (localStorage.token) headers.Authorization = `Bearer ${localStorage.token}`;
-  const response = await fetch(`api/${path}`, {
-    method: body ? "POST" : "GET",
-    headers,
-    body: JSON.stringify(body),
-    signal: AbortSignal.timeout(TIMEOUT_MS),
-    ...options,
-  });
-  if (!response.ok) throw Object.assign(new Error(await response.text()), { status: response.status });
-  return response.json();
-}
-
 async function takeTurn(action) {
   const next = await call("turn", { session, by: ownName(), typed: localStorage.by, action });
   if (!sessionStorage[nameKey()]) keepName(next.by);
@@ -79,11 +65,11 @@ async function poll() {
 
 async function act(action) {
   // A pick is open whenever a skip is.
-  const button = $(action.pick ? "skip" : action);
+  const button = $(action.picks ? "skip" : action);
   if (saving || button.disabled || button.ariaDisabled) return;
   saving = true;
   actions += 1;
-  if (!action.pick) button.animate({ scale: [0.96, 0.96] }, 120);
+  if (!action.picks) button.animate({ scale: [0.96, 0.96] }, 120);
   try {
     const next = await takeTurn([view.turn, action]);
     const expired = next.turn !== view.turn && next.turn !== (view.turn + 1) >>> 0;
@@ -130,6 +116,7 @@ function show(next) {
   write("undo-label", view.last ? `Undo “${view.last}”` : "Undo");
   write("notice-text", view.notice?.[1] ?? "");
   $("notice").hidden = !view.notice || String(view.notice[0]) === sessionStorage.dismissed;
+  $("views").hidden = !view.editable;
   $("tally").hidden = $("person").hidden = false;
   showQuestion();
   showSteps(view.steps);
@@ -153,7 +140,7 @@ function showQuestion() {
   if (shownQuestion === JSON.stringify([texts, again])) return choices && addChoices(choices);
   shownQuestion = JSON.stringify([texts, again]);
   holdAnswers();
-  showKind(choices);
+  showKind(choices, question.closed);
   const isLong = ({ text }) => text.length > LONG_TEXT || text.split("\n").length > 5;
   $("texts").classList.toggle("long", texts.some(isLong));
   texts.forEach(({ id, text, cut, dropped }, side) => {
@@ -169,7 +156,7 @@ function showQuestion() {
 }
 
 // `choices` are a pick's, and a pair has none.
-function showKind(choices) {
+function showKind(choices, closed) {
   write("prompt", choices ? "Which topic is this?" : "Do these two belong together?");
   $("asking").classList.toggle("pick", !!choices);
   $("picking").hidden = !choices;
@@ -178,7 +165,7 @@ function showKind(choices) {
     $(action).querySelector("kbd").textContent = $(action).ariaKeyShortcuts = choices ? ofPick : ofPair;
   }
   $("texts").children[1].querySelector(".text").replaceChildren();
-  if (choices) showChoices(choices);
+  if (choices) showChoices(choices, closed);
   else $("search").blur();
 }
 
@@ -234,7 +221,7 @@ $("actions").addEventListener("mousedown", (event) => {
   event.preventDefault();
   document.activeElement.blur();
 });
-onPick((pick) => act({ pick }));
+onPick(act);
 for (const card of $("texts").querySelectorAll("article")) {
   card.querySelector(".scroll").addEventListener("scroll", () => markOverflow(card));
   new ResizeObserver(() => markOverflow(card)).observe(card);

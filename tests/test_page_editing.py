@@ -37,14 +37,18 @@ def test_the_keyboard_alone_searches_moves_splits_merges_groups_renames_and_undo
     program, markup = editing(start, page), "<img src=x> Returns"
     open_topic(page, "billing")
     page.keyboard.type("/return\n")
-    inside = [row for row, given in zip(ROWS, predicted(cctop, merged, TICKETS), strict=True) if given["topic_name"] == "billing"]
+    inside = [
+        row
+        for row, given in zip(ROWS, predicted(cctop, merged, TICKETS), strict=True)
+        if given["topic_name"] == "billing"
+    ]
     found = [row for row in inside if "return" in row["text"].lower()]
     expect(page.locator(".item")).to_have_count(len(found))
     page.keyboard.press("a")
     edit(page, "m", markup, f"The {len(found)} texts are in topic 4")
     expect(page.locator(".item")).to_have_count(0)
     given = [row["topic_name"] for row in predicted(cctop, merged, TICKETS)]
-    assert sum(name == markup for name, row in zip(given, ROWS, strict=True) if row["label"] == "returns") >= 16
+    assert sum(name == markup for name, row in zip(given, ROWS, strict=True) if row["label"] == "returns") > len(found)
     person = Annotator(program)
     wait_for(lambda: markup in [choice["name"] for choice in person.turn()["question"]["choices"]])
 

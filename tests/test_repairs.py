@@ -192,7 +192,9 @@ def test_diff_counts_the_moves_scores_both_models_and_gates(cctop: Cctop, merged
 def test_a_released_model_can_be_repaired_and_gets_its_predictions_back(cctop: Cctop) -> None:
     shutil.copytree(STORED / "model", "model")
     with gzip.open("model/sample.jsonl.gz") as sample:
-        texts = write_rows("texts.csv", ({"body": json.loads(row)["text"]} for row in sample))
+        texts = write_rows(
+            "texts.csv", ({"key": key, "body": json.loads(row)["text"]} for key, row in enumerate(sample))
+        )
     before = predicted(cctop, "model", texts)
     cctop("topics", "rename", "model", 0, "First")
     assert json.loads(Path("model/topics.json").read_text())["format_version"] == 2, "the release can still read it"

@@ -21,12 +21,12 @@ demo: build
 reference: build
 	$(CCTOP) reference >docs/reference/cli.md
 
-# MinIO, etcd and Kubernetes, without which the cluster's tests are skipped. Needs micromamba.
-servers: .servers/bin/minio
+# MinIO, etcd, Kubernetes and Ollama, without which their tests are skipped. Needs micromamba.
+servers: .servers/bin/ollama
 
-.servers/bin/minio:
+.servers/bin/ollama:
 	micromamba create --quiet --yes --prefix $(CURDIR)/.servers --channel conda-forge \
-		minio-server etcd kubernetes-server kubernetes-client grpcurl
+		minio-server etcd kubernetes-server kubernetes-client grpcurl 'ollama=*=cpu*'
 
 # The binaries too. The tests' libraries turn more features on, so after `build` much would be compiled twice.
 build-tests: $(VENV)/.dev

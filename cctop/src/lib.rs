@@ -64,6 +64,7 @@ pub mod active;
 mod client;
 mod data;
 mod encoders;
+mod llm;
 mod ops;
 mod output;
 
@@ -85,5 +86,6 @@ pub use client::{CHECKPOINT_EVERY, Client, Detached, JobOptions, KEEP, LocalOpti
 pub use data::classes::ClassOptions;
 pub use data::pick_accuracy::PickAccuracy;
 pub use encoders::{CleaningOptions, EncoderOptions};
+pub use llm::{LlmOptions, Prompt};
 pub use ops::*;
 pub use output::Destination;

@@ -26,8 +26,10 @@ const FIRST_STEPS: &str = "To start:
 #[derive(Parser)]
 #[command(name = "cctop", version, after_help = FIRST_STEPS)]
 enum Command {
-    /// Open a page that asks the questions most worth answering
+    /// Put the questions most worth answering to people on a page, or to a language model
     Ask(ask::Args),
+    /// Withdraw all the answers of one person or language model
+    Withdraw(withdraw::Args),
     /// Learn topics from answers, and from partial labels if given
     Train(train::Args),
     /// Give every text a topic
@@ -106,6 +108,7 @@ fn run(command: Command, context: &Context) -> anyhow::Result<()> {
         Command::Update(args) => update::run(args, context),
         Command::Diff(args) => diff::run(args, context),
         Command::Explain(args) => explain::run(args, context),
+        Command::Withdraw(args) => withdraw::run(args, context),
         Command::Report(args) => report::run(args, context),
         Command::Export(args) => export::run(args, context),
         Command::Patch(args) => patch::run(args, context),

@@ -20,3 +20,15 @@ pub fn indented(text: &str, indent: usize) -> String {
     Vec::from_iter(lines.map(|line| format!("{:indent$}{line}", "").trim_end().to_owned()))
         .join("\n")
 }
+
+pub fn print_prompts(prompts: &[cctop::Prompt], as_json: bool) -> Result<()> {
+    if as_json {
+        return print_json(&serde_json::json!({"prompts": prompts}));
+    }
+    (1..).zip(prompts).try_for_each(|(number, prompt)| {
+        print(&format!(
+            "--- Prompt {number}\n{}\n\n{}\n",
+            prompt.system, prompt.user
+        ))
+    })
+}

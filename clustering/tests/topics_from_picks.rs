@@ -28,12 +28,14 @@ fn ask(
         }
         Question::Pick(row) => {
             let (class, annotator) = pick(turn, corpus.topics[row]);
-            strategy.record_pick(row, annotator, Some(class));
-            Response::Pick(Pick {
+            let pick = Pick {
                 row,
                 class,
                 annotator,
-            })
+                by_model: false,
+            };
+            strategy.record_pick(pick);
+            Response::Pick(pick)
         }
     };
     (0..budget).map(answer).collect()
@@ -120,8 +122,9 @@ proptest! {
             prop_assert!(questions.iter().all(|question| matches!(question, Question::Pick(row) if asked.insert(*row))));
             // The rest of the batch is never answered.
             let class = responses.len() % classes;
-            strategy.record_pick(*row, 0, Some(class));
-            responses.push(Response::Pick(Pick { row: *row, class, annotator: 0 }));
+            let pick = Pick { row: *row, class, ..Pick::default() };
+            strategy.record_pick(pick);
+            responses.push(Response::Pick(pick));
         }
         prop_assert_eq!(asked.len(), rows);
         let named = BTreeSet::from_iter(grouped(&corpus, &responses).label_of_topic.into_iter().flatten());

@@ -15,10 +15,11 @@ use cctop_tables::texts::Corpus;
 use super::annotator::{Annotator, Oracle, Question};
 use super::audit::Audit;
 use super::classes::Choice;
-use super::request::{AskOptions, AskRequest};
+use super::request::{AskOptions, AskRequest, audit_needs_people};
 use super::session::ActiveSession;
 use crate::client::Client;
 
+const MAX_PASSES: usize = 1000;
 const REPORT_INTERVAL: Duration = Duration::from_secs(5);
 
 /// How to answer from labels.
@@ -28,6 +29,10 @@ pub struct SimulateOptions {
     pub column: String,
     /// The share of the answers that are wrong: a pair's is flipped, and a pick's is any other label.
     pub wrong: f64,
+    /// The name beside the answers. The default is `simulated`.
+    pub by: Option<String>,
+    /// Marks the answers as a language model's.
+    pub as_llm: bool,
 }
 
 /// How many answers there are now, and how many of them are new.
@@ -60,6 +65,7 @@ pub fn simulate(
     check_range("--wrong", Some(labels.wrong), &SHARE)?;
     let (request, mut corpus) = AskRequest::read(client, options, Some(labels.column), context)?;
     let mut oracle = Oracle::take_labels(&mut corpus, labels.wrong, request.options.seed)?;
+    (oracle.name, oracle.is_language_model) = (labels.by.unwrap_or(oracle.name), labels.as_llm);
     run(&request, corpus, &mut oracle, budget)
 }
 
@@ -70,6 +76,8 @@ fn run(
     budget: usize,
 ) -> Result<Annotated> {
     let layout = match (request.questions(), request.options.audit) {
+        (_, Some(_)) if annotator.is_language_model() => return Err(audit_needs_people().into()),
+        _ if annotator.is_language_model() => Layout::ModelLog,
         (Questions::Pairs, None) => Layout::Signed,
         (Questions::Pairs, Some(_)) => Layout::Audit,
         _ => Layout::Log,
@@ -132,16 +140,26 @@ impl Recorder<'_> {
         let before = answers.iter().filter(|pair| !pair.test).count();
         let mut session = ActiveSession::prepare(self.request, self.corpus.clone(), answers)?;
         session.asks_about_exemplars = self.annotator.reads_any_text();
-        let (started, mut reported) = (Instant::now(), Instant::now());
+        let (started, mut reported, mut passed) = (Instant::now(), Instant::now(), 0);
         while let left @ 1.. = budget.saturating_sub(before + self.added) {
             let questions = session.next(self.annotator.batch_size().clamp(1, left))?;
             if questions.is_empty() {
                 context.info("There is nothing left to ask.");
                 break;
             }
-            self.ask(&questions, |text| session.choices(text))?
+            let answers = self.ask(&questions, |text| session.choices(text))?;
+            passed = if answers.is_empty() {
+                passed + questions.len()
+            } else {
+                0
+            };
+            answers
                 .into_iter()
                 .for_each(|answer| session.record(answer));
+            ensure!(
+                passed < MAX_PASSES,
+                "the annotator has passed on {passed} questions in a row"
+            );
             if reported.elapsed() >= REPORT_INTERVAL && self.added > 10 {
                 let total = before + self.added;
                 let each = started.elapsed().as_secs_f64() / self.added as f64;
@@ -200,6 +218,7 @@ impl Recorder<'_> {
             let answer = AnswerRow {
                 reply,
                 by: self.annotator.name().into(),
+                by_model: self.annotator.is_language_model(),
                 ..question.clone()
             };
             self.layout

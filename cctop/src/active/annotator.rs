@@ -1,4 +1,4 @@
-//! Whatever answers questions without a page: labels today, and any other program that implements the trait.
+//! Whatever answers questions without a page: labels, and any other program that implements the trait.
 
 use cctop_tables::pairs::{Reply, is_no_answer};
 use std::collections::HashMap;
@@ -31,6 +31,11 @@ pub trait Annotator {
     /// The name that goes beside its answers, in the column `by`.
     fn name(&self) -> &str;
 
+    /// Whether its answers are a language model's, which never outvote a person's and cannot audit.
+    fn is_language_model(&self) -> bool {
+        false
+    }
+
     /// Returns one reply for each question, in order, or `None` to pass.
     fn answer(&mut self, questions: &[Question]) -> Result<Vec<Option<Reply>>>;
 
@@ -53,6 +58,8 @@ pub(super) struct Oracle {
     labels: Vec<String>,
     noise_rate: f64,
     seed: u64,
+    pub name: String,
+    pub is_language_model: bool,
 }
 
 impl Oracle {
@@ -82,6 +89,8 @@ impl Oracle {
         Ok(Self {
             classes_of_text: classes.collect::<Result<_, InputError>>()?,
             labels: names.names,
+            name: "simulated".into(),
+            is_language_model: false,
             noise_rate,
             seed,
         })
@@ -120,7 +129,11 @@ impl Oracle {
 
 impl Annotator for Oracle {
     fn name(&self) -> &str {
-        "simulated"
+        &self.name
+    }
+
+    fn is_language_model(&self) -> bool {
+        self.is_language_model
     }
 
     fn answer(&mut self, questions: &[Question]) -> Result<Vec<Option<Reply>>> {

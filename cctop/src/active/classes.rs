@@ -15,6 +15,9 @@ pub struct Choice {
     pub name: String,
     /// Its description, or else the start of one of its texts.
     pub example: String,
+    /// Empty if nobody has described it.
+    #[serde(skip)]
+    pub description: String,
 }
 
 /// Gives each name a number. For a model's topic, that is its id.
@@ -47,6 +50,7 @@ impl Classes {
             let choice = Choice {
                 name: class.name.clone(),
                 example: class.description.clone(),
+                description: class.description.clone(),
             };
             this.numbers.insert(normalize_label(&class.name), number);
             this.classes.insert(
@@ -82,6 +86,7 @@ impl Classes {
             );
             let choice = Choice {
                 name: topic.name.clone(),
+                description: topic.description.clone(),
                 example: if topic.description.is_empty() {
                     example
                 } else {
@@ -129,6 +134,7 @@ impl Classes {
         let class = self.classes.entry(number).or_insert_with(|| Class {
             choice: Choice {
                 name: name.into(),
+                description: String::new(),
                 example: excerpt(&wording(pick.0), EXAMPLE_CHARACTERS),
             },
             is_given: false,

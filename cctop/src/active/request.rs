@@ -11,7 +11,7 @@ use anyhow::Result;
 use cctop_common::model::{ClassList, Model, TopicResolver};
 use cctop_common::{Context, InputError};
 use cctop_tables::TableInput;
-use cctop_tables::pairs::{AnswerRow, Layout};
+use cctop_tables::pairs::{Action, AnswerRow, Layout};
 use cctop_tables::table::TableAppender;
 use cctop_tables::texts::{Corpus, Source};
 
@@ -146,6 +146,14 @@ impl AskRequest {
     }
 
     pub fn answers_so_far(&self, corpus: &mut Corpus) -> Result<Vec<AnswerRow>> {
+        Ok(self.answers_and_skips(corpus)?.0)
+    }
+
+    /// The answers that stand, and the rows of skipped questions.
+    pub fn answers_and_skips(
+        &self,
+        corpus: &mut Corpus,
+    ) -> Result<(Vec<AnswerRow>, Vec<AnswerRow>)> {
         let Self {
             options, context, ..
         } = self;
@@ -168,13 +176,19 @@ impl AskRequest {
         }
         let mut pairs = read_pairs(&tables, options.texts.encoding, corpus, context)?;
         replay_buffer.recognise(&mut pairs.rows, corpus, context)?;
+        let skips = pairs
+            .rows
+            .iter()
+            .filter(|row| row.action == Some(Action::Skip))
+            .cloned()
+            .collect();
         let mut answers = final_answers(pairs, corpus, context);
         replay_buffer.withdraw_forgotten(corpus);
         answers.retain(|pair| !corpus.is_forgotten(pair.a) && !corpus.is_forgotten(pair.b));
         if let Some(model) = options.model.as_ref().filter(|_| options.topic.is_some()) {
             self.withdraw_other_topics(model, corpus)?;
         }
-        Ok(answers)
+        Ok((answers, skips))
     }
 
     /// Leaves only those rows of a sample that the model puts in the topics which are aimed at.
@@ -248,4 +262,11 @@ impl AskRequest {
         }
         file.widen()
     }
+}
+
+pub(super) fn audit_needs_people() -> InputError {
+    InputError::new(
+        "a language model cannot answer an audit, which measures what people think",
+        "leave out --audit",
+    )
 }

@@ -48,6 +48,7 @@ impl AnswerIndex {
                 let origin = AnswerOrigin {
                     annotator,
                     is_chosen: answer.is_chosen,
+                    by_model: answer.by_model,
                 };
                 Response::Pair(Answer {
                     a: row(answer.a)?,
@@ -68,6 +69,7 @@ impl AnswerIndex {
                 Response::Pick(Pick {
                     row: row(answer.a)?,
                     class,
+                    by_model: answer.by_model,
                     annotator,
                 })
             }
@@ -132,17 +134,14 @@ impl Round {
                     wording(&index.corpus, &index.cleaner),
                 );
                 if let Some(&row) = index.rows.of_text.get(&answer.a) {
-                    self.strategy.record_pick(row, annotator, None);
+                    self.strategy.withdraw_pick(row, annotator);
                 }
             }
             None => {}
         }
         match self.index.add(answer) {
             Some(Response::Pair(answer)) => self.strategy.record(answer),
-            Some(Response::Pick(pick)) => {
-                self.strategy
-                    .record_pick(pick.row, pick.annotator, Some(pick.class))
-            }
+            Some(Response::Pick(pick)) => self.strategy.record_pick(pick),
             None => {}
         }
     }

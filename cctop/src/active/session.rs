@@ -166,6 +166,11 @@ impl ActiveSession {
         ))
     }
 
+    /// The answers to train on, with the model's.
+    pub fn answers(&self) -> &[AnswerRow] {
+        &self.answers
+    }
+
     pub fn answered(&self) -> usize {
         self.answers.len()
     }

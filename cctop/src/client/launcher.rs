@@ -1,5 +1,6 @@
 //! Starts `cctop-worker` with the environment that libtorch needs.
 
+use crate::llm::KEY_VARIABLES;
 use std::os::unix::process::CommandExt;
 use std::path::Path;
 use std::process::{Child, Command, Stdio};
@@ -45,6 +46,9 @@ pub fn worker_command(worker: &Path) -> Result<Command> {
             .filter(|(name, _)| std::env::var_os(name).is_none()),
     );
     command.envs(NCCL_SETTINGS);
+    KEY_VARIABLES
+        .iter()
+        .for_each(|(name, _)| _ = command.env_remove(name));
     Ok(command)
 }
 

@@ -87,15 +87,17 @@ impl AuditScope {
 
     /// Whether an audit of these topics on these texts drew the question.
     pub fn drew(&self, pair: &AnswerRow) -> bool {
-        pair.draw.as_ref().is_some_and(|draw| {
-            &draw.model
-                == if pair.is_pick() {
-                    &self.texts_fingerprint
-                } else {
-                    &self.fingerprint
-                }
-                || (draw.model == self.head_fingerprint && self.recognised.contains(&pair.ends()))
-        })
+        !pair.by_model
+            && pair.draw.as_ref().is_some_and(|draw| {
+                &draw.model
+                    == if pair.is_pick() {
+                        &self.texts_fingerprint
+                    } else {
+                        &self.fingerprint
+                    }
+                    || (draw.model == self.head_fingerprint
+                        && self.recognised.contains(&pair.ends()))
+            })
     }
 
     /// Has the model place the texts. The sampler's pairs are places in [`texts`](Self::texts).

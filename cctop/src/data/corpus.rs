@@ -3,14 +3,19 @@
 use anyhow::Result;
 use cctop_common::Context;
 use cctop_common::error::excerpt;
-use cctop_common::names::{Names, near_miss};
+use cctop_common::model::Model;
+use cctop_common::names::{Names, near_miss, normalize_label};
 use cctop_tables::TableInput;
 use cctop_tables::pairs::{AnswerRow, AnswerRows};
 use cctop_tables::table::Encoding;
 use cctop_tables::texts::Corpus;
+use std::collections::{BTreeMap, HashMap};
 
 /// Looking for misspelt labels compares every label with every other.
 const MAX_LABELS_COMPARED: usize = 500;
+
+/// An annotator of a lower reliability is named.
+const RELIABLE: f32 = 0.85;
 
 /// Reads tables of answers, whose texts join the corpus, and reports the rows that cannot count.
 pub fn read_answers(
@@ -119,4 +124,54 @@ pub fn report_truncated(truncated: u64, of: usize, max_tokens: usize, context: &
     context.info(format!(
         "Encoded {of} texts: {truncated} cut at {max_tokens} tokens."
     ));
+}
+
+/// Says whose answers counted for less, or for nothing.
+pub fn report_annotators(model: &Model, context: &Context) {
+    for one in model
+        .origin
+        .annotators
+        .iter()
+        .filter(|one| one.reliability < RELIABLE)
+    {
+        let whose = format!("{} answers by `{}`", one.answers, excerpt(&one.name, 60));
+        match one.reliability {
+            0.0 => context.warn(format!(
+                "the {whose} are no better than chance, so they count for nothing."
+            )),
+            _ => context.info(format!(
+                "The {whose} fit the rest less well than others' do, so they count for less."
+            )),
+        }
+    }
+}
+
+/// Says how often each language model agrees with people, on the questions that were drawn at random to check it.
+pub fn report_checks(answers: &[AnswerRow], context: &Context) {
+    let checks = answers
+        .iter()
+        .filter(|answer| !answer.by_model && !answer.is_chosen);
+    let reply_to = HashMap::<_, _>::from_iter(checks.map(|check| {
+        (
+            check.ends(),
+            (check.same(), check.topic().map(normalize_label)),
+        )
+    }));
+    let mut tallies = BTreeMap::<&str, (usize, usize)>::new();
+    for answer in answers.iter().filter(|answer| answer.by_model) {
+        if let Some(reply) = reply_to.get(&answer.ends()) {
+            let (agreed, all) = tallies.entry(&answer.by).or_default();
+            (*agreed, *all) = (
+                *agreed
+                    + usize::from(*reply == (answer.same(), answer.topic().map(normalize_label))),
+                *all + 1,
+            );
+        }
+    }
+    for (name, (agreed, all)) in tallies {
+        context.info(format!(
+            "`{}` agrees with people on {agreed} of the {all} answers that they checked at random.",
+            excerpt(name, 60)
+        ));
+    }
 }

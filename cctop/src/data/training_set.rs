@@ -91,7 +91,7 @@ impl TrainingSet {
         };
 
         let trained_on = || answers.iter().filter(|pair| !pair.test);
-        let placed = Vec::from_iter(
+        let mut placed = Vec::from_iter(
             trained_on().filter_map(|answer| Some((row(answer.a)?, row(answer.b)?, answer))),
         );
         let labelled = in_hash_order
@@ -99,6 +99,15 @@ impl TrainingSet {
             .filter(|&&text| !corpus.texts[text].labels.is_empty());
         let left_out = trained_on().count() - placed.len()
             + labelled.filter(|&&text| row(text).is_none()).count();
+
+        let of_people = HashSet::<_>::from_iter(
+            trained_on()
+                .filter(|answer| !answer.by_model)
+                .map(AnswerRow::ends),
+        );
+        placed.retain(|(_, _, answer)| {
+            !answer.by_model || answer.is_pick() || !of_people.contains(&answer.ends())
+        });
 
         let mut by_file: BTreeMap<usize, Vec<_>> = BTreeMap::new();
         let is_by_number = |pair: &&AnswerRow| pair.ids_only && corpus.is_numbered();
@@ -125,6 +134,7 @@ impl TrainingSet {
                 picks.push(Pick {
                     row: a,
                     class: names.number(topic),
+                    by_model: answer.by_model,
                     annotator,
                 });
             } else if let Some(same) = answer.same() {
@@ -132,6 +142,7 @@ impl TrainingSet {
                 origins.push(AnswerOrigin {
                     annotator,
                     is_chosen: answer.is_chosen,
+                    by_model: answer.by_model,
                 });
             }
         }
@@ -195,10 +206,19 @@ impl TrainingSet {
         let picks = answers
             .iter()
             .filter(|answer| !answer.test && answer.topic().is_some());
+        let by_people = HashSet::<usize>::from_iter(
+            picks
+                .clone()
+                .filter(|pick| !pick.by_model)
+                .map(|pick| pick.a),
+        );
+        let picks = picks.filter(|pick| {
+            !pick.by_model || !(by_people.contains(&pick.a) || labelled.contains_key(&pick.a))
+        });
         let sets = Vec::from_iter(
             picks
                 .map(|pick| (pick.a, pick.topics().to_vec()))
-                .chain(labelled),
+                .chain(labelled.clone()),
         );
         if sets.iter().any(|(_, names)| names.len() > 1) {
             let rows: HashMap<usize, usize> = self.texts.iter().copied().zip(0..).collect();

@@ -34,8 +34,9 @@ pub use phases::{PhaseOptions, Replay, run_phases};
 pub use predict::{PredictOptions, PredictSummary, PredictionBatches, predict, predict_to};
 pub use sample_pairs::{SamplePairsOptions, sample_pairs, sample_pairs_to};
 pub use topics::{
-    NameChange, NearTopic, PlacedText, Revision, TextOrder, TextPage, TextQuery, TopicEdit,
-    TopicEditor, TopicTree, TopicView, edit_topics, read_model, read_names, show_topic,
+    NameChange, NamingOptions, NearTopic, PlacedText, Revision, TextOrder, TextPage, TextQuery,
+    TopicEdit, TopicEditor, TopicTree, TopicView, edit_topics, name_topics, naming_prompts,
+    read_model, read_names, show_topic,
 };
 pub use train::{TrainOptions, train};
 pub use update::{Forget, UpdateOptions, Updated, update};

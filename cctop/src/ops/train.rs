@@ -17,15 +17,14 @@ use cctop_tables::texts::{Corpus, Source};
 
 use super::estimate;
 use crate::client::{Client, JobInputs};
-use crate::data::corpus::{read_answers, report_corpus, report_names, report_truncated};
+use crate::data::corpus::{
+    read_answers, report_annotators, report_checks, report_corpus, report_names, report_truncated,
+};
 use crate::data::replay_buffer;
 use crate::data::training_set::{self, TrainingSet};
 use crate::data::validation::{self, MIN_TO_VALIDATE};
 use crate::encoders::{CleaningOptions, EncoderOptions};
 use crate::output::OutputModel;
-
-/// An annotator of a lower reliability is named.
-const RELIABLE: f32 = 0.85;
 
 /// What to learn from, how, and where to put the model.
 #[derive(Clone, Debug, Default)]
@@ -84,6 +83,7 @@ pub fn train(client: &Client, mut options: TrainOptions, context: &Context) -> R
         &mut corpus,
         context,
     )?;
+    report_checks(&answers, context);
     replay_buffer::warn_of_edits(&corpus, &answers, context);
     report_names(
         answers
@@ -201,18 +201,7 @@ fn report_outcome(model: &Model, context: &Context) {
             trial.answers
         ));
     }
-    for one in model
-        .origin
-        .annotators
-        .iter()
-        .filter(|one| one.reliability < RELIABLE)
-    {
-        context.info(format!(
-            "The {} answers by `{}` fit the rest less well than others' do, so they count for less.",
-            one.answers,
-            excerpt(&one.name, 60)
-        ));
-    }
+    report_annotators(model, context);
     for topic in model.topics.iter().filter(|topic| topic.labels.len() > 1) {
         let labels = Vec::from_iter(
             topic

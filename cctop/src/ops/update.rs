@@ -18,7 +18,9 @@ use cctop_tables::table::Table;
 use cctop_tables::texts::{Corpus, Source};
 
 use crate::client::{Client, JobInputs};
-use crate::data::corpus::{read_pairs, report_corpus, report_truncated};
+use crate::data::corpus::{
+    read_pairs, report_annotators, report_checks, report_corpus, report_truncated,
+};
 use crate::data::replay_buffer::{self, ForgetRequest, ReplayBuffer};
 use crate::encoders::{CleaningOptions, EncoderOptions, load_model};
 use crate::output::OutputModel;
@@ -111,11 +113,13 @@ pub fn update(client: &Client, mut options: UpdateOptions, context: &Context) ->
         names: lost_names,
     };
     let answers = replay_buffer.joined_with(pairs.rows, &corpus, context)?;
+    report_checks(&answers.all, context);
     replay_buffer::warn_of_edits(&corpus, &answers.all, context);
     replay_buffer.take_picks(&answers, Some(&model), context)?;
     let corrections = replay_buffer.take_labels(&mut corpus, Some(&model), context)?;
     let learning = learning(&options, &model, corrections, context)?;
-    let mut training_set = replay_buffer.training_set(&corpus, &answers, learning.recipe);
+    let mut training_set =
+        replay_buffer.training_set(&corpus, &answers, Some(&model), learning.recipe);
     if options.trust_row_numbers {
         training_set.supervision.unconfirmed.clear();
     }
@@ -174,6 +178,7 @@ pub fn update(client: &Client, mut options: UpdateOptions, context: &Context) ->
             !(moves || unfreezes || empties_a_topic || options.tuning != Tuning::default())
                 && model.head.kind == HeadKind::Prototypes
                 && replay_buffer.names_no_new_topic()
+                && training_set.supervision.picks.is_empty()
                 && update.unsupervised_labels.is_none()
                 && answers.new_to_train_on() + corrections <= limit
                 && model.head.pinned_rows + corrections <= 2 * limit;
@@ -223,6 +228,9 @@ pub fn update(client: &Client, mut options: UpdateOptions, context: &Context) ->
         encoder.max_tokens,
         context,
     );
+    if learns {
+        report_annotators(&next, context);
+    }
     Ok(Updated {
         model: next,
         new_answers,

@@ -2,6 +2,7 @@
 
 mod hardware;
 mod learning;
+mod llm;
 mod network;
 mod output;
 mod serve;
@@ -13,6 +14,7 @@ pub use hardware::{HardwareArgs, InferenceArgs, worker_program};
 pub use learning::{
     CleaningArgs, EncoderArgs, LearningArgs, StrictnessArgs, TuningArgs, precisions,
 };
+pub use llm::LlmArgs;
 pub use network::{AccessArgs, ConnectionArgs};
 pub use output::{FileArgs, destination};
 pub use serve::ServeArgs;

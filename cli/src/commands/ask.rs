@@ -13,16 +13,18 @@ use clap::builder::Resettable;
 use serde_json::json;
 
 use crate::args::{
-    ClassArgs, CleaningArgs, EncoderArgs, FileArgs, HardwareArgs, SourceArgs, at_least_one,
-    choices, share, tables,
+    ClassArgs, CleaningArgs, EncoderArgs, FileArgs, HardwareArgs, LlmArgs, SourceArgs,
+    at_least_one, choices, share, tables,
 };
-use crate::stdout::{print, print_json};
+use crate::stdout::{print, print_json, print_prompts};
 
 const MAX_AT_ONCE: i64 = 10_000;
 
 #[derive(clap::Args)]
 #[command(
-    group = ArgGroup::new("mode").args(["simulate", "export"]),
+    group = ArgGroup::new("mode").args(["simulate", "export", "llm"]),
+group = ArgGroup::new("program").args(["simulate", "llm"]),
+mut_arg("llm", |llm| llm.requires("budget").conflicts_with_all(["audit", "output"])),
     group = ArgGroup::new("amount").args(["budget", "audit"]).multiple(true),
     group = ArgGroup::new("table").args(["export", "audit"]).multiple(true),
     mut_arg("output", |output| output.conflicts_with("simulate").requires("table").help("Where --export or --audit writes its questions; the extension chooses the format [default: stdout]")),
@@ -33,7 +35,7 @@ pub struct Args {
     /// The answers so far, if any. Repeat the flag for several files; new answers go to the first
     #[arg(long, value_name = "PAIRS", required = true)]
     pairs: Vec<PathBuf>,
-    /// The kinds of question [default: auto on the page, and pairs with --export and --simulate]
+    /// The kinds of question [default: auto on the page and with --llm, and pairs with --export and --simulate]
     #[arg(long, value_name = "KIND", value_parser = choices(&[
         (Questions::Auto, "Whichever is worth the most for the reading that it costs"),
         (Questions::Pairs, "Do these two texts belong together?"),
@@ -55,12 +57,19 @@ pub struct Args {
     /// Open no page, and answer from this column of labels, which the choice of questions never sees
     #[arg(long, value_name = "COLUMN", requires = "amount")]
     simulate: Option<String>,
-    /// Stop simulating when PAIRS holds this many answers to train on
-    #[arg(long, value_name = "N", requires = "simulate", conflicts_with = "export", value_parser = at_least_one)]
+    /// With --llm, the most calls, counting those in PAIRS already. With --simulate, the answers that PAIRS is to hold
+    #[arg(long, value_name = "N", requires = "program", conflicts_with = "export", value_parser = at_least_one)]
     budget: Option<usize>,
     /// Make this share of the simulated answers wrong
-    #[arg(long, value_name = "SHARE", default_value_t = 0.0, requires = "simulate", conflicts_with = "export", value_parser = share)]
+    #[arg(long, value_name = "SHARE", default_value_t = 0.0, requires = "simulate", conflicts_with_all = ["export", "llm"], value_parser = share)]
     wrong: f64,
+    /// Mark the simulated answers as a language model's, to see how those are weighed
+    #[arg(long, requires = "simulate", conflicts_with_all = ["export", "llm", "audit"])]
+    as_llm: bool,
+    /// The name beside your own answers, or the simulated ones; colleagues type theirs [default: your login, or on a
+    /// shared page, what you type]
+    #[arg(long, value_name = "NAME", value_parser = check_name, conflicts_with_all = ["export", "llm", "output"])]
+    by: Option<String>,
     /// Tune the encoder between rounds even without a GPU
     #[arg(long)]
     tune: bool,
@@ -76,6 +85,8 @@ pub struct Args {
     source: SourceArgs,
     #[command(flatten)]
     page: PageArgs,
+    #[command(flatten)]
+    llm: LlmArgs,
     #[command(flatten)]
     encoder: EncoderArgs,
     #[command(flatten)]
@@ -96,10 +107,6 @@ struct PageArgs {
     /// The token in the page's link, also read from CCTOP_PAGE_TOKEN [default: a random one]
     #[arg(long, value_name = "TOKEN")]
     page_token: Option<String>,
-    /// The name beside your own answers; colleagues type theirs [default: your login, or on a shared page, what you
-    /// type]
-    #[arg(long, value_name = "NAME", value_parser = check_name)]
-    by: Option<String>,
     /// Only print the link, and start no browser
     #[arg(long)]
     no_open: bool,
@@ -107,7 +114,9 @@ struct PageArgs {
 
 pub fn run(args: Args, context: &Context) -> Result<()> {
     let whole_audit = args.audit.filter(|_| args.file.output.is_some());
-    let opens_page = args.export.or(whole_audit).is_none() && args.simulate.is_none();
+    let opens_page = args.export.or(whole_audit).is_none()
+        && args.simulate.is_none()
+        && args.llm.options().is_none();
     if opens_page && args.hardware.detach {
         let hint = "leave out --detach; the page's jobs can still run on a cluster";
         return Err(InputError::new("the page needs this program to keep running", hint).into());
@@ -137,10 +146,23 @@ pub fn run(args: Args, context: &Context) -> Result<()> {
         if as_json {
             print_json(&json!({"output": output.name().display().to_string()}))?;
         }
+    } else if let Some((llm, budget)) = args.llm.options().zip(args.budget) {
+        if args.llm.dry_run {
+            return print_prompts(
+                &active::llm_prompts(&client, options, &llm, budget, context)?,
+                as_json,
+            );
+        }
+        let outcome = active::ask_llm(&client, options, &llm, budget, context)?;
+        if as_json {
+            print_json(&outcome)?;
+        }
     } else if let Some(column) = args.simulate {
         let labels = SimulateOptions {
             column,
             wrong: args.wrong,
+            by: args.by,
+            as_llm: args.as_llm,
         };
         let done = active::simulate(
             &client,
@@ -157,13 +179,12 @@ pub fn run(args: Args, context: &Context) -> Result<()> {
         let PageArgs {
             listen,
             page_token,
-            by,
             no_open,
         } = args.page;
         let settings = PageOptions {
             listen,
             token: page_token,
-            by,
+            by: args.by,
         };
         let page = AnnotationPage::open(&client, options, &settings, context)?;
         eprintln!("Answer at this link, and press Ctrl-C here when you are done:");

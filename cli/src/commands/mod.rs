@@ -24,4 +24,5 @@ pub mod submit;
 pub mod topics;
 pub mod train;
 pub mod update;
+pub mod withdraw;
 pub mod worker;

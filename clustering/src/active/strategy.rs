@@ -116,21 +116,25 @@ impl QueryStrategy {
         }
     }
 
-    /// Takes in an annotator's pick for a row, in place of their earlier one. `None` withdraws that.
-    pub fn record_pick(&mut self, row: usize, annotator: usize, class: Option<usize>) {
+    /// Takes in a pick, in place of its annotator's earlier one for that row.
+    pub fn record_pick(&mut self, pick: Pick) {
+        self.replace_pick(pick.row, pick.annotator, Some(pick));
+    }
+
+    pub fn withdraw_pick(&mut self, row: usize, annotator: usize) {
+        self.replace_pick(row, annotator, None);
+    }
+
+    fn replace_pick(&mut self, row: usize, annotator: usize, pick: Option<Pick>) {
         let Kind::Picks(strategy) = &mut self.0 else {
             return;
         };
         let StrategyInput { picks, texts, .. } = &mut strategy.input;
         picks.retain(|pick| (pick.row, pick.annotator) != (row, annotator));
-        picks.extend(class.map(|class| Pick {
-            row,
-            class,
-            annotator,
-        }));
+        picks.extend(pick);
         strategy.asked.insert(row);
         if let Some(queue) = &mut strategy.queue {
-            queue.record(&texts.vectors, row, class);
+            queue.record(&texts.vectors, row, pick.map(|pick| pick.class));
         }
     }
 
@@ -241,6 +245,7 @@ impl PickStrategy {
                         text: sample.text_of_row[vote.row]?,
                         topic: vote.class,
                         annotator: Some(vote.annotator),
+                        by_model: vote.by_model,
                     })
                 }),
         );
@@ -326,6 +331,7 @@ fn model_examples(
             text,
             topic,
             annotator: None,
+            by_model: false,
         })
         .collect()
 }

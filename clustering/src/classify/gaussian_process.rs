@@ -6,7 +6,7 @@ use ndarray::{Array2, ArrayView2, Axis};
 use crate::classify::reliability::Reliability;
 use crate::graph::kernel::{Kernel, KernelWeights};
 use crate::linalg::{dot_rows, group_sums, inverse};
-use crate::params::kernel::MAX_LEARNT_FROM;
+use crate::params::kernel::{MAX_LEARNT_FROM, MODEL_BIAS};
 
 /// Bounds the rows of a kernel matrix that are held at once.
 const CHUNK_TEXTS: usize = 4096;
@@ -32,6 +32,18 @@ impl<'a> GaussianProcess<'a> {
     ) -> Self {
         let texts = texts_of(&observations);
         let mut gram = kernel.between(&texts, &texts);
+        // A language model's errors are alike on texts that are alike, so each has a smooth bias of its own. That lets
+        // one person's pick outweigh many of its picks around it.
+        if observations
+            .iter()
+            .any(|one| one.annotator.is_some() && !one.by_model)
+        {
+            for ((a, b), covariance) in gram.indexed_iter_mut() {
+                let (a, b) = (observations[a], observations[b]);
+                *covariance *=
+                    1.0 + MODEL_BIAS * f32::from(a.by_model && a.annotator == b.annotator);
+            }
+        }
         for (variance, one) in gram.diag_mut().iter_mut().zip(&observations) {
             *variance += kernel.weights.noise() + reliability.extra_noise(one.annotator);
         }

@@ -7,4 +7,6 @@ pub(crate) struct Observation {
     pub topic: usize,
     /// Who said so, unless it was inferred from other evidence.
     pub annotator: Option<usize>,
+    /// Whether that is a language model.
+    pub by_model: bool,
 }

@@ -75,6 +75,23 @@ impl Reliability {
                     .iter()
                     .any(|one| one.annotator == Some(annotator))
             };
+            // Where people disagree with a language model, it is the model that is wrong.
+            let is_model = |annotator| {
+                observations
+                    .iter()
+                    .any(|one| one.annotator == Some(annotator) && one.by_model)
+            };
+            if (0..annotators).any(is_model) {
+                let people =
+                    Vec::from_iter((0..annotators).filter(|&one| has_picks(one) && !is_model(one)));
+                let best = people.iter().map(|&one| rates[one]).fold(1.0, f32::min);
+                people
+                    .into_iter()
+                    .for_each(|one| rates[one] += usual_rate - best);
+                rates
+                    .iter_mut()
+                    .for_each(|rate| *rate = rate.max(usual_rate));
+            }
             let random_rates = (0..annotators)
                 .map(|one| if has_picks(one) { rates[one] } else { f32::NAN })
                 .collect();

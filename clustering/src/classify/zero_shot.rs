@@ -82,6 +82,7 @@ impl ZeroShot {
                 row: rows[place * span / wanted],
                 class,
                 annotator,
+                by_model: false,
             }));
         }
         examples

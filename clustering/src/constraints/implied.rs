@@ -76,6 +76,7 @@ mod tests {
     #[test]
     fn picks_imply_true_pairs_of_both_kinds() {
         let picks = Vec::from_iter((0..9).map(|row| Pick {
+            by_model: false,
             row,
             class: row / 4,
             annotator: 0,

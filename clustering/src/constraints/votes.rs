@@ -9,7 +9,7 @@ use crate::params::constraints::SYNONYM_LEAD;
 pub(crate) struct Votes {
     /// The picks, and then the labels as those of one more annotator. Synonyms have one class.
     pub all: Vec<Pick>,
-    /// Each row's commonest class.
+    /// Each row's commonest class among people, or else among language models.
     pub of_row: Vec<Option<usize>>,
 }
 
@@ -28,11 +28,14 @@ impl Votes {
     }
 
     fn of(all: Vec<Pick>, rows: usize) -> Self {
-        let mut classes = vec![Vec::new(); rows];
+        let mut classes = vec![[Vec::new(), Vec::new()]; rows];
         all.iter()
-            .for_each(|vote| classes[vote.row].push(vote.class));
+            .for_each(|vote| classes[vote.row][usize::from(vote.by_model)].push(vote.class));
         Self {
-            of_row: classes.into_iter().map(commonest).collect(),
+            of_row: classes
+                .into_iter()
+                .map(|[people, models]| commonest(people).or_else(|| commonest(models)))
+                .collect(),
             all,
         }
     }
@@ -100,6 +103,7 @@ pub(crate) fn as_given(constraints: &Constraints) -> Vec<Pick> {
         Some(Pick {
             row,
             class: class?,
+            by_model: false,
             annotator,
         })
     });

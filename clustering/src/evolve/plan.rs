@@ -3,6 +3,7 @@
 //! Topic alignment numbers the topics densely, and a model knows them by ids that are never reused.
 //! This module translates between the two.
 
+use crate::constraints::chance::drop_chance_answers;
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -12,7 +13,7 @@ use cctop_common::job::update::TopicAlignment;
 use cctop_common::model::TopicResolver;
 use cctop_common::model::{Edit, Model};
 
-use crate::constraints::answers::{Answer, Constraints, answers_of};
+use crate::constraints::answers::{Answer, Constraints, Pick, answers_of};
 use crate::evolve::alignment::{Alignment, PreviousTopics, align_topics};
 use crate::evolve::update::Update;
 use crate::infer::topics::Clustering;
@@ -45,11 +46,18 @@ pub fn plan_update(update: &Update, features: Features, seed: u64) -> Result<Upd
         .map(|label| label.map(|label| number_of_label[label]))
         .collect();
     let edited = update.parent.clone().edited(update.edits.clone());
-    let (answers, old_answers) = unexplained_answers(update, &edited);
+    let (mut answers, old_answers) = unexplained_answers(update, &edited);
+    let mut picks = Vec::from_iter(supervision.picks.iter().map(|pick| Pick {
+        class: number_of_label[pick.class],
+        ..*pick
+    }));
+    let mut new_answers = answers.split_off(old_answers);
+    let at_chance = drop_chance_answers(features.vectors, &mut new_answers, &mut picks);
+    answers.extend(new_answers);
     let constraints = Constraints {
         answers: &answers,
         labels: &labels,
-        picks: &[],
+        picks: &picks,
     };
     let unsupervised_labels = context.unsupervised_labels.as_ref().map(|labelled| {
         let mut topics = vec![None; labels.len()];
@@ -74,7 +82,8 @@ pub fn plan_update(update: &Update, features: Features, seed: u64) -> Result<Upd
         new_picks: context.new_picks,
         unsupervised_labels: unsupervised_labels.as_deref(),
     };
-    let next = align_topics(features, &constraints, &previous, seed);
+    let mut next = align_topics(features, &constraints, &previous, seed);
+    next.estimates.disregard(&at_chance);
 
     let changes_topics =
         !next.split_from.is_empty() || (0..old).any(|topic| next.successor[topic] != topic);

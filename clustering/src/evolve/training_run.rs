@@ -120,7 +120,9 @@ impl TrainingRun<'_> {
         annotators.retain(|one| one.answers > 0);
         Origin {
             estimated_wrong_share: estimates.wrong_share,
-            annotators: if annotators.len() > 1 {
+            annotators: if annotators.len() > 1
+                || annotators.iter().any(|one| one.reliability == 0.0)
+            {
                 annotators
             } else {
                 Vec::new()

@@ -6,7 +6,7 @@ use std::collections::BTreeMap;
 use crate::constraints::answers::{Answer, Constraints, answer_weight};
 use crate::infer::noise::{NoiseRates, fit_noise_rates};
 use crate::infer::partition::{MergeRule, Partition};
-use crate::params::constraints::{DECISIVE_LOG_ODDS, SAME_ACROSS, SAME_WITHIN};
+use crate::params::constraints::{DECISIVE_LOG_ODDS, MODEL_SHARE, SAME_ACROSS, SAME_WITHIN};
 
 pub(crate) struct AggregatedConstraints {
     /// Answers about two constrained points, with their micro-clusters in place of the rows.
@@ -85,8 +85,15 @@ impl AggregatedConstraints {
         balance: Option<Balance>,
     ) {
         let noise_rate = noise_rates.overall;
+        let people = self.direct.iter().filter(|answer| !answer.origin.by_model);
+        let of_people = people
+            .map(|answer| answer_weight(noise_rates.of(answer.origin.annotator)))
+            .fold(f32::MAX, f32::min);
         for answer in &self.direct {
-            let weight = answer_weight(noise_rates.of(answer.origin.annotator));
+            let mut weight = answer_weight(noise_rates.of(answer.origin.annotator));
+            if answer.origin.by_model {
+                weight = weight.min(MODEL_SHARE * of_people);
+            }
             partition.add_constraint(answer.a, answer.b, answer.signed(weight));
         }
         // How often each answer is given about texts that truly belong together with some chance.

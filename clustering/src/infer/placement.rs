@@ -18,7 +18,8 @@ use crate::linalg::{map_dots, row};
 use crate::params::head::SCALE;
 use crate::params::inference::CONSTRAINED_POINT_ODDS;
 use crate::params::placement::{
-    CAUTION, MEMORISED_POWER, NEIGHBOURS_WHILE_UNSEEN, NEIGHBOURS_WITH_PAIRS, UNSEEN_ERRORS,
+    CAUTION, MEMORISED_POWER, NEIGHBOURS_WHILE_UNSEEN, NEIGHBOURS_WITH_PAIRS, PERSON_ODDS,
+    UNSEEN_ERRORS,
 };
 use crate::words::WordVectors;
 
@@ -129,6 +130,7 @@ impl InferenceState {
                     text,
                     topic: vote.topic,
                     annotator: Some(vote.annotator),
+                    by_model: vote.by_model,
                 });
             }
         }
@@ -136,6 +138,7 @@ impl InferenceState {
             text,
             topic: start[text],
             annotator: None,
+            by_model: false,
         };
         observations.extend(
             micro_clusters
@@ -225,6 +228,7 @@ struct VotedTopic {
     row: usize,
     topic: usize,
     annotator: usize,
+    by_model: bool,
 }
 
 /// The labels and picks, with topics in place of their classes.
@@ -257,6 +261,7 @@ impl VotedTopics {
                 row: vote.row,
                 topic,
                 annotator: vote.annotator,
+                by_model: vote.by_model,
             })
         });
         Self(votes.collect())
@@ -279,6 +284,11 @@ impl VotedTopics {
             .filter(|vote| upheld[vote.topic] == 0 || votes[vote.topic] <= 2)
         {
             posteriors[vote.row].favour(vote.topic, CONSTRAINED_POINT_ODDS);
+        }
+        if self.0.iter().any(|vote| vote.by_model) {
+            for vote in self.0.iter().filter(|vote| !vote.by_model) {
+                posteriors[vote.row].favour(vote.topic, PERSON_ODDS);
+            }
         }
     }
 }

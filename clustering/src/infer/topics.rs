@@ -60,6 +60,17 @@ pub struct Estimates {
     pub accuracy: Option<f32>,
 }
 
+impl Estimates {
+    /// Records that these annotators' answers counted for nothing.
+    pub fn disregard(&mut self, annotators: &BTreeSet<usize>) {
+        for &annotator in annotators {
+            self.reliability
+                .resize(self.reliability.len().max(annotator + 1), 1.0);
+            self.reliability[annotator] = 0.0;
+        }
+    }
+}
+
 impl Clustering {
     /// Self-training with a frozen encoder: fits a linear head to these pseudo-labels.
     pub fn fit_head<'a>(&self, features: impl Into<Features<'a>>, seed: u64) -> LinearHead {

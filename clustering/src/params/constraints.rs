@@ -32,3 +32,13 @@ pub const HARD_TOPICS_LEAD: f64 = 0.09;
 pub const CHARACTERS_READ: usize = 400;
 /// The length of the character n-grams by which wording is compared, which need no spaces between words.
 pub const NGRAM_LENGTH: usize = 4;
+/// A language model's answer to a pair weighs at most this share of any person's.
+pub const MODEL_SHARE: f32 = 0.5;
+/// Answers are better than chance if the texts that they put together are this many standard errors more alike.
+pub const CHANCE_LIMIT: f64 = 2.5;
+/// Judging that takes so many pairs of texts with one pick, or so many answered pairs. Chosen pairs are close
+/// calls, so it takes more of those.
+pub const PICKED_PAIRS_TO_JUDGE: usize = 100;
+pub const PAIRS_TO_JUDGE: usize = 300;
+/// The most picks of one annotator that are compared with each other.
+pub const MAX_PICKS_JUDGED: usize = 1_500;

@@ -11,3 +11,5 @@ pub const CAUTION: f32 = 0.9;
 pub const MEMORISED_POWER: f32 = 0.2;
 /// The share of the texts of unnamed classes that are expected to be wrong beyond what the logits say.
 pub const UNSEEN_ERRORS: f32 = 0.3;
+/// Beside a language model's votes, a person's vote raises its topic's odds by this, which nothing outweighs.
+pub const PERSON_ODDS: f32 = 1e9;

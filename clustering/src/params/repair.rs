@@ -25,7 +25,7 @@ pub const COSINE_WEIGHT: f32 = 5.0;
 /// The examples are left out in this many folds at most.
 pub const FOLDS: usize = 16;
 /// The share of a subject that a move aims to take. More also takes more of the rest.
-pub const RECALL: f32 = 0.9;
+pub const RECALL: f32 = 0.95;
 /// How much a clean cut through the neighbour graph counts beside holding the left-out examples.
 pub const CUT_WEIGHT: f32 = 3.0;
 /// No cut counts as cleaner than this.

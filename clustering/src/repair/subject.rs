@@ -4,7 +4,7 @@
 use ndarray::{Array1, Array2, ArrayView2, Axis};
 
 use crate::graph::space::Neighbours;
-use crate::linalg::{dot_rows, normalize_rows};
+use crate::linalg::{dot_rows, group_sums, normalize_rows};
 use crate::params::repair::*;
 
 pub(super) struct Subject {
@@ -89,6 +89,16 @@ pub(super) fn find_subject(vectors: ArrayView2<f32>, examples: usize) -> Subject
         .iter()
         .enumerate()
         .for_each(|(place, &text)| has_text[text] = place < best.1);
+    // A few examples reach only a subject's core, so the texts that are nearer to it than to the rest join it.
+    let sides = Vec::from_iter(has_text.iter().map(|&has| usize::from(has)));
+    let sizes = [texts - best.1, best.1].map(|size| size.max(1) as f32);
+    let means = group_sums(points.view(), &sides, 2, |text| sizes[sides[text]].recip());
+    let direction = &means.row(1) - &means.row(0);
+    let middle = means.dot(&direction).sum() / 2.0;
+    has_text
+        .iter_mut()
+        .zip(points.dot(&direction))
+        .for_each(|(has, along)| *has |= along > middle);
     Subject {
         has_text,
         evidence: best.2,

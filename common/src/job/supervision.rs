@@ -51,16 +51,22 @@ pub struct AnswerOrigin {
     pub annotator: usize,
     /// Whether its file records that cctop chose the question.
     pub is_chosen: bool,
+    /// Whether a language model gave it.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub by_model: bool,
 }
 
 /// An answer that gives one text its topic.
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Pick {
     pub row: usize,
     /// An index into [`Supervision::label_names`].
     pub class: usize,
     /// An index into [`Supervision::annotators`].
     pub annotator: usize,
+    /// Whether a language model gave it.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub by_model: bool,
 }
 
 impl Supervision {

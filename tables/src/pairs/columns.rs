@@ -16,6 +16,8 @@ pub enum Layout {
     Audit,
     /// A file that people answer into.
     Log,
+    /// A file that a language model answers into.
+    ModelLog,
     /// Questions of both kinds to fill in.
     Form,
     /// A model's own copy.
@@ -29,8 +31,11 @@ impl Layout {
             Self::Signed => &["by", "at", "split"],
             Self::Audit => &["by", "at", "split", "action", "audit"],
             Self::Log => &["by", "at", "split", "action", "audit", "topic", "drawn"],
+            Self::ModelLog => &[
+                "by", "at", "split", "action", "audit", "topic", "drawn", "by_kind",
+            ],
             Self::Form => &["topic", "drawn"],
-            Self::Stored => &["by", "at", "split", "topic", "drawn"],
+            Self::Stored => &["by", "at", "split", "topic", "drawn", "by_kind"],
         };
         [&["id_a", "id_b", "text_a", "text_b", "same"], more].concat()
     }
@@ -62,6 +67,7 @@ impl Layout {
             "text_b" => b.map(|b| &*b.text),
             "same" => row.same().map(|same| if same { "yes" } else { "no" }),
             "by" => Some(&*row.by),
+            "by_kind" => row.by_model.then_some("llm"),
             "at" => Some(&*row.at),
             "split" => row.test.then_some("test"),
             "action" => row.action.map(Action::name),

@@ -54,6 +54,8 @@ pub struct AnswerRow {
     /// Whether the row records that cctop chose the question for what it would teach.
     pub is_chosen: bool,
     pub by: String,
+    /// Whether that is a language model, and no person.
+    pub by_model: bool,
     pub at: String,
     /// Held out for testing, and never trained on.
     pub test: bool,
@@ -73,6 +75,8 @@ pub enum Action {
     Undo,
     /// The pair was asked a second time, because its answer contradicted others.
     Again,
+    /// A language model said that it was not sure of its answer.
+    Unsure,
 }
 
 impl Action {
@@ -81,11 +85,12 @@ impl Action {
             Self::Skip => "skip",
             Self::Undo => "undo",
             Self::Again => "again",
+            Self::Unsure => "unsure",
         }
     }
 
-    fn named(name: &str) -> Option<Self> {
-        [Self::Skip, Self::Undo, Self::Again]
+    pub fn named(name: &str) -> Option<Self> {
+        [Self::Skip, Self::Undo, Self::Again, Self::Unsure]
             .into_iter()
             .find(|action| action.name().eq_ignore_ascii_case(name))
     }
@@ -126,6 +131,7 @@ impl AnswerRow {
             reply: same.map(Reply::Same),
             is_chosen: false,
             by: String::new(),
+            by_model: false,
             at: String::new(),
             test: false,
             action: None,

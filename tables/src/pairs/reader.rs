@@ -78,7 +78,8 @@ impl<'a> Reader<'a> {
         context: &'a Context,
     ) -> Result<Self, InputError> {
         let others = [
-            "id_b", "text_b", "by", "at", "split", "action", "audit", "drawn", "id", "text",
+            "id_b", "text_b", "by", "at", "split", "action", "audit", "drawn", "by_kind", "id",
+            "text",
         ];
         let table = Table::select(
             input,
@@ -169,6 +170,7 @@ impl<'a> Reader<'a> {
         }
         Ok(Reading::Row(AnswerRow {
             by: cell(places.by).into(),
+            by_model: normalize_label(cell(places.by_kind)) == "llm",
             at: cell(places.at).into(),
             test,
             action: Action::named(cell(places.action)),
@@ -248,6 +250,7 @@ struct Places {
     topic: Option<usize>,
     drawn: Option<usize>,
     by: Option<usize>,
+    by_kind: Option<usize>,
     at: Option<usize>,
     split: Option<usize>,
     action: Option<usize>,
@@ -286,6 +289,7 @@ impl Places {
             topic,
             drawn: table.find("drawn")?,
             by: table.find("by")?,
+            by_kind: table.find("by_kind")?,
             at: table.find("at")?,
             split: table.find("split")?,
             action: table.find("action")?,

@@ -2,6 +2,7 @@
 
 use anyhow::Result;
 use cctop_clustering::constraints::answers::{Constraints, answers_of};
+use cctop_clustering::constraints::chance::drop_chance_answers;
 use cctop_clustering::constraints::cross_checks::check_each_other;
 use cctop_clustering::constraints::relatedness::{are_inverted, are_unrelated};
 use cctop_clustering::evolve::plan::plan_update;
@@ -163,10 +164,12 @@ fn initial_topics(
     supervision: &Supervision,
     task: &ClusterTask,
 ) -> Result<topics::Clustering, InputError> {
+    let (mut answers, mut picks) = (answers_of(supervision), supervision.picks.clone());
+    let at_chance = drop_chance_answers(features.vectors, &mut answers, &mut picks);
     let constraints = Constraints {
-        answers: &answers_of(supervision),
+        answers: &answers,
         labels: &supervision.labels,
-        picks: &supervision.picks,
+        picks: &picks,
     };
     let options = InferenceOptions {
         num_topics: task.num_topics,
@@ -182,8 +185,10 @@ fn initial_topics(
         ),
         None => topics::infer_topics(features, &constraints, &options),
     };
-    inferred.map_err(|error| {
+    let mut clustering = inferred.map_err(|error| {
         let hint = "add texts or answers, or change --num-topics";
         InputError::new(error.to_string(), hint)
-    })
+    })?;
+    clustering.estimates.disregard(&at_chance);
+    Ok(clustering)
 }

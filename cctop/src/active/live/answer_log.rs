@@ -43,7 +43,8 @@ pub struct AnswerLog {
     own: Vec<AnswerRow>,
     /// Each person's standing answer to each question, and whether it counts.
     answer_of: HashMap<(Ends, String), (Reply, bool)>,
-    known: HashSet<Ends>,
+    /// The questions that have a row, and whether any of those is a person's.
+    known: HashMap<Ends, bool>,
     revisited: HashSet<Ends>,
     /// The audit that is the work at hand.
     pub audited: Option<AuditScorer>,
@@ -75,7 +76,7 @@ impl AnswerLog {
             others: others.rows,
             own: Vec::new(),
             answer_of: HashMap::new(),
-            known: HashSet::new(),
+            known: HashMap::new(),
             revisited: HashSet::new(),
             audited,
         };
@@ -85,7 +86,11 @@ impl AnswerLog {
 
     /// Whether any row is about this question.
     pub fn knows(&self, pair: &AnswerRow) -> bool {
-        self.known.contains(&pair.ends())
+        self.known.contains_key(&pair.ends())
+    }
+
+    pub fn was_put_to_people(&self, pair: &AnswerRow) -> bool {
+        self.known.get(&pair.ends()) == Some(&true)
     }
 
     pub fn was_revisited(&self, pair: &AnswerRow) -> bool {
@@ -235,7 +240,7 @@ impl AnswerLog {
     }
 
     fn note(&mut self, row: &AnswerRow) {
-        self.known.insert(row.ends());
+        *self.known.entry(row.ends()).or_default() |= !row.by_model;
         if revisits(row) {
             self.revisited.insert(row.ends());
         }
@@ -260,7 +265,7 @@ impl AnswerLog {
 
 /// Whether the row's pair was asked again, or skipped.
 pub fn revisits(row: &AnswerRow) -> bool {
-    matches!(row.action, Some(Action::Again | Action::Skip))
+    !row.by_model && matches!(row.action, Some(Action::Again | Action::Skip))
 }
 
 /// The latest of our `own` rows that the `new` file lacks: a spreadsheet saved what it had loaded before

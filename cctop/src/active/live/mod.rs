@@ -6,6 +6,7 @@
 mod annotators;
 mod answer_log;
 mod audit_result;
+mod checks;
 mod overview;
 mod queue;
 mod refit;

@@ -11,6 +11,8 @@ use crate::active::round::Round;
 
 /// At least this many new questions come between two that are asked again.
 const BETWEEN_RECHECKS: usize = 3;
+/// A new question comes after this many checks of a language model, since it may have missed a topic.
+const CHECKS_IN_A_ROW: usize = 3;
 
 #[derive(Default)]
 pub struct QuestionQueue {
@@ -23,6 +25,9 @@ pub struct QuestionQueue {
     /// Those of them that were handed out again.
     rechecking: HashSet<Ends>,
     since_recheck: usize,
+    /// Questions that a language model has answered, for people to answer too.
+    checks: VecDeque<AnswerRow>,
+    since_new_question: usize,
     /// What the query strategy was told since the refitter last looked at the rows.
     unseen: Vec<(AnswerRow, Option<Reply>)>,
 }
@@ -57,6 +62,10 @@ impl QuestionQueue {
 
     pub fn set_contradictions(&mut self, answers: Vec<AnswerRow>) {
         self.contradictions = answers;
+    }
+
+    pub fn set_checks(&mut self, questions: Vec<AnswerRow>) {
+        self.checks = questions.into();
     }
 
     pub fn take_back(&mut self, questions: impl IntoIterator<Item = AnswerRow>) {
@@ -94,7 +103,14 @@ impl QuestionQueue {
         {
             return Some(question);
         }
+        if self.since_new_question < CHECKS_IN_A_ROW
+            && let Some(question) = self.next_check(log)
+        {
+            self.since_new_question += 1;
+            return Some(question);
+        }
         let source = self.source.as_mut()?;
+        self.since_new_question = 0;
         self.since_recheck += 1;
         let mut candidates = std::iter::from_fn(|| match source {
             QuestionSource::Chosen(round) => round.next(1).pop(),
@@ -103,6 +119,14 @@ impl QuestionQueue {
         candidates
             .find(|pair| !log.knows(pair) && self.handed_out.insert(pair.ends()))
             .or_else(|| self.next_recheck(log, &is_for_another))
+            .or_else(|| self.next_check(log))
+    }
+
+    fn next_check(&mut self, log: &AnswerLog) -> Option<AnswerRow> {
+        let is_open = |question: &AnswerRow| {
+            !log.was_put_to_people(question) && self.handed_out.insert(question.ends())
+        };
+        std::iter::from_fn(|| self.checks.pop_front()).find(is_open)
     }
 
     fn next_recheck(

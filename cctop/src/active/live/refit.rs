@@ -1,5 +1,6 @@
 //! All that takes longer than a keystroke: embedding, tuning, new query strategies, and the topics as they stand.
 
+use super::checks;
 use crate::data::model_texts::FULL_SAMPLE;
 use cctop_clustering::constraints::answers::Response;
 use std::collections::{BTreeMap, HashSet};
@@ -166,7 +167,7 @@ impl Refitter<'_> {
         });
         let contradictions = contradicted
             .into_iter()
-            .filter_map(|place| pairs[place].cloned());
+            .filter_map(|place| pairs[place].filter(|pair| !pair.by_model).cloned());
 
         let total = self
             .pairs
@@ -191,7 +192,20 @@ impl Refitter<'_> {
             !is_whole,
             history,
         );
+        let answers = Vec::from_iter(
+            responses
+                .iter()
+                .zip(&sources)
+                .filter_map(|(response, row)| Some((response, (*row)?))),
+        );
+        let checks = checks::choose(
+            &answers,
+            &stability.grouping,
+            embedded.features.vectors.view(),
+            &self.session.corpus,
+        );
         let mut state = self.state.lock();
+        state.queue.set_checks(checks);
         state.queue.set_contradictions(contradictions.collect());
         state.show(overview);
         Ok(())

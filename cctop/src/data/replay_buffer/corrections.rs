@@ -2,7 +2,7 @@
 //! new topic.
 
 use crate::data::training_set::by_text;
-use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 
 use anyhow::Result;
 use cctop_common::error::excerpt;
@@ -199,28 +199,50 @@ impl ReplayBuffer {
         (self.corrections.values()).all(|one| !one.is_new || one.topic.is_some())
     }
 
-    /// Makes the corrections the labels of the `supervision` over the `texts`.
+    /// Makes the corrections the labels of the `supervision` over the `texts`. Its picks become the language models'
+    /// among the `new` answers, which are evidence and correct nothing.
     pub(super) fn label_corrections(
         &self,
         texts: &[usize],
+        (new, model): (&[AnswerRow], Option<&Model>),
         supervision: &mut Supervision,
         update: &mut UpdateContext,
     ) {
-        (supervision.picks, supervision.label_names) = Default::default();
-        let mut numbers = HashMap::new();
-        for (text, number) in texts.iter().zip(&mut supervision.labels) {
-            *number = self
+        let (mut numbers, mut names) = (HashMap::new(), Vec::new());
+        let mut number = |label: &String, topic: Option<u32>| {
+            *numbers
+                .entry(topic.ok_or_else(|| normalize_label(label)))
+                .or_insert_with(|| {
+                    names.push(label.clone());
+                    update.topic_of_label.push(topic);
+                    names.len() - 1
+                })
+        };
+        for (text, own) in texts.iter().zip(&mut supervision.labels) {
+            *own = self
                 .corrections
                 .get(text)
-                .map(|Correction { label, topic, .. }| {
-                    let meaning = topic.ok_or_else(|| normalize_label(label));
-                    *numbers.entry(meaning).or_insert_with(|| {
-                        supervision.label_names.push(label.clone());
-                        update.topic_of_label.push(*topic);
-                        supervision.label_names.len() - 1
-                    })
-                });
+                .map(|one| number(&one.label, one.topic));
         }
+        let (new, resolver) = (
+            HashSet::<usize>::from_iter(
+                new.iter()
+                    .filter(|one| one.by_model && one.is_pick())
+                    .map(|one| one.a),
+            ),
+            model.map(TopicResolver::new),
+        );
+        supervision.picks.retain_mut(|pick| {
+            let label = &supervision.label_names[pick.class];
+            let topic = resolver.as_ref().and_then(|known| known.named(label));
+            let is_allowed = model.is_none_or(|model| {
+                topic.map_or(!model.origin.closed, |id| model.resolve(id).is_some())
+            });
+            let is_kept = pick.by_model && is_allowed && new.contains(&texts[pick.row]);
+            pick.class = if is_kept { number(label, topic) } else { 0 };
+            is_kept
+        });
+        supervision.label_names = names;
     }
 
     pub(super) fn corrections_file(&self, corpus: &Corpus) -> Result<Vec<u8>> {
@@ -242,10 +264,13 @@ impl ReplayBuffer {
     }
 }
 
-/// Each picked text's commonest topic, or the latest of equally common ones.
+/// Each text's commonest topic among people's picks, or the latest of equally common ones.
 fn commonest_picks(answers: &[AnswerRow]) -> BTreeMap<usize, String> {
     let mut given: BTreeMap<usize, Vec<&str>> = BTreeMap::new();
-    for answer in answers.iter().filter(|answer| !answer.test) {
+    for answer in answers
+        .iter()
+        .filter(|answer| !answer.test && !answer.by_model)
+    {
         answer
             .topic()
             .inspect(|&topic| given.entry(answer.a).or_default().push(topic));

@@ -229,19 +229,39 @@ impl ReplayBuffer {
     }
 
     /// Chooses the corpus's own texts, and then the model's. The corpus must have no labels left.
-    pub fn training_set(&self, corpus: &Corpus, answers: &Answers, recipe: Recipe) -> TrainingSet {
+    pub fn training_set(
+        &self,
+        corpus: &Corpus,
+        answers: &Answers,
+        model: Option<&Model>,
+        recipe: Recipe,
+    ) -> TrainingSet {
         let mut training_set =
             TrainingSet::with_exemplars(&self.exemplars(), corpus, &answers.all, recipe);
         let known = self.known();
         training_set.add(self.corrections.keys().copied());
         let has_row: HashSet<&usize> = training_set.texts.iter().collect();
+        let of_people = HashSet::<_>::from_iter(
+            answers
+                .all
+                .iter()
+                .filter(|one| !one.by_model && !one.test)
+                .map(AnswerRow::ends),
+        );
         let replayed = |pair: &&AnswerRow| {
-            !pair.test && !pair.is_pick() && has_row.contains(&pair.a) && has_row.contains(&pair.b)
+            let is_overruled = pair.by_model && of_people.contains(&pair.ends());
+            !(is_overruled || pair.test || pair.is_pick())
+                && has_row.contains(&pair.a)
+                && has_row.contains(&pair.b)
         };
         let texts = || training_set.texts.iter();
         let mut update = UpdateContext {
             old_answers: answers.all[..answers.old].iter().filter(replayed).count(),
-            new_picks: self.new_picks(),
+            new_picks: self.new_picks()
+                + answers.all[answers.old..]
+                    .iter()
+                    .filter(|one| one.by_model && one.is_pick())
+                    .count(),
             new_labels: (texts().enumerate())
                 .filter(|(_, text)| self.corrections.get(text).is_some_and(|one| one.is_new))
                 .map(|(row, _)| row)
@@ -261,6 +281,7 @@ impl ReplayBuffer {
         };
         self.label_corrections(
             &training_set.texts,
+            (&answers.all[answers.old..], model),
             &mut training_set.supervision,
             &mut update,
         );
@@ -275,7 +296,7 @@ impl ReplayBuffer {
         let picked = HashSet::<usize>::from_iter(
             self.answers
                 .iter()
-                .filter(|answer| answer.is_pick())
+                .filter(|answer| answer.is_pick() && !answer.by_model)
                 .map(|pick| pick.a),
         );
         for (text, correction) in &self.corrections {

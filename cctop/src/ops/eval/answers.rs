@@ -74,6 +74,9 @@ pub fn score(
     )?;
     ReplayBuffer::default().withdraw_forgotten(&mut corpus);
     answers.retain(|pair| !corpus.is_forgotten(pair.a) && !corpus.is_forgotten(pair.b));
+    if let by_models @ 1.. = answers.extract_if(.., |answer| answer.by_model).count() {
+        context.info(format!("Left out {by_models} answers by language models, since only people's can measure a model."));
+    }
     let (given, trained_on) = (answers.len(), trained_on(folder, &mut corpus, context)?);
     answers.retain(|pair| !trained_on.contains(&pair.ends()));
     let left_out = given - answers.len();

@@ -125,7 +125,8 @@ impl Run {
                 old: answers.old - skipped,
                 ..answers
             };
-            let training_set = replay_buffer.training_set(&corpus, &trained_on, learning.recipe);
+            let training_set =
+                replay_buffer.training_set(&corpus, &trained_on, None, learning.recipe);
             (training_set, answers.have_changed || corrections > 0)
         };
         let (encoder, name) = match self.encoder.take() {

@@ -2,6 +2,7 @@
 
 mod edit;
 mod editor;
+mod llm_names;
 mod name_file;
 mod repairs;
 mod save;
@@ -18,6 +19,7 @@ use crate::client::Client;
 use crate::data::model_texts::ModelTexts;
 pub use edit::{NameChange, TopicEdit};
 pub use editor::{Revision, TextOrder, TextPage, TextQuery, TopicEditor, TopicTree};
+pub use llm_names::{NamingOptions, name_topics, naming_prompts};
 pub use name_file::read_names;
 pub use show::{NearTopic, PlacedText, TopicView};
 

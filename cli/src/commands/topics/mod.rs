@@ -5,11 +5,11 @@ mod listing;
 use std::path::PathBuf;
 
 use anyhow::Result;
-use cctop::{Client, Context, Encoding, LocalOptions, Source, TopicEdit};
+use cctop::{Client, Context, LocalOptions, NamingOptions, Source, TopicEdit};
 use clap::ArgGroup;
 
-use crate::args::{HardwareArgs, SourceArgs, encoding, texts_as_flag};
-use crate::stdout::print_json;
+use crate::args::{HardwareArgs, LlmArgs, SourceArgs, texts_as_flag};
+use crate::stdout::{print_json, print_prompts};
 
 #[derive(clap::Subcommand)]
 pub enum Command {
@@ -98,15 +98,17 @@ pub enum Command {
         #[arg(value_name = "TOPIC", required = true)]
         topics: Vec<String>,
     },
-    /// Name and describe many topics and groups at once
+    /// Name and describe many topics and groups at once, from a file or with a language model
+    #[command(mut_arg("files", texts_as_flag), group = ArgGroup::new("from").args(["file", "llm"]).required(true))]
     Name {
         #[command(flatten)]
         target: Target,
         /// A table with a column `topic` of ids or present names, and `name`, `description` or both
-        file: PathBuf,
-        /// The file's encoding, if it is not UTF-8 and has no byte order mark
-        #[arg(long, value_name = "NAME", value_parser = encoding)]
-        encoding: Option<&'static Encoding>,
+        file: Option<PathBuf>,
+        #[command(flatten)]
+        texts: Texts,
+        #[command(flatten)]
+        llm: LlmArgs,
     },
     /// Give a topic or a group a name, which it keeps through updates
     Rename {
@@ -239,12 +241,39 @@ pub fn run(command: Command, context: &Context) -> Result<()> {
         Command::Name {
             target,
             file,
-            encoding,
-        } => (
-            target,
-            cctop::read_names(&file.into(), encoding, context)?,
-            None,
-        ),
+            texts,
+            llm,
+        } => match llm.options() {
+            Some(options) => {
+                let client = texts.hardware.client()?;
+                let options = NamingOptions {
+                    model: &target.model,
+                    texts: texts.source.into(),
+                    llm: options,
+                };
+                if llm.dry_run {
+                    return print_prompts(
+                        &cctop::naming_prompts(&client, &options, context)?,
+                        target.json,
+                    );
+                }
+                let model = cctop::name_topics(&client, &options, context)?;
+                return if target.json {
+                    listing::as_json(&model)
+                } else {
+                    listing::list(&model, 0)
+                };
+            }
+            None => (
+                target,
+                cctop::read_names(
+                    &file.unwrap_or_default().into(),
+                    texts.source.encoding,
+                    context,
+                )?,
+                None,
+            ),
+        },
         Command::Rename {
             target,
             topic,

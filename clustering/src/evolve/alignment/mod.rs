@@ -68,6 +68,7 @@ pub struct Alignment {
 }
 
 /// A label below `before.topics` names that topic, and any other is a new name. Labels always hold.
+/// The picks are language models', and count as labels where inference bears them out.
 pub fn align_topics<'a>(
     features: impl Into<Features<'a>>,
     constraints: &Constraints,
@@ -134,6 +135,18 @@ pub fn align_topics<'a>(
         Some(previous.clone()),
         &options,
     );
+    let mut upheld = Vec::from_iter((0..before.known.len()).map(|row| constraints.label(row)));
+    for pick in constraints
+        .picks
+        .iter()
+        .filter(|pick| fresh.label_of_topic[fresh.of_text[pick.row]] == Some(pick.class))
+    {
+        upheld[pick.row].get_or_insert(pick.class);
+    }
+    let constraints = Constraints {
+        labels: &upheld,
+        ..constraints
+    };
     let mut next = Comparison::new(
         before,
         &previous,

@@ -28,9 +28,13 @@ servers: .servers/bin/ollama
 	micromamba create --quiet --yes --prefix $(CURDIR)/.servers --channel conda-forge \
 		minio-server etcd kubernetes-server kubernetes-client grpcurl 'ollama=*=cpu*'
 
-# The binaries too. The tests' libraries turn more features on, so after `build` much would be compiled twice.
+# The binaries too, and the Python package in .venv. The tests' libraries turn more features on, so after
+# `build` much would be compiled twice.
 build-tests: $(VENV)/.dev
 	cargo build --release --locked --all-targets
+	ln -sf ../../target/release/libcctop_native.so python/cctop/_native.abi3.so
+	ln -sf $(CCTOP) $(CCTOP)-worker $(VENV)/bin
+	echo $(CURDIR)/python >$$(python -c 'import site; print(site.getsitepackages()[0])')/cctop.pth
 
 # One process more than a small machine has cores, since many tests wait for a server or a timeout.
 test: build-tests
@@ -50,13 +54,18 @@ lint: $(VENV)/.dev
 	$(VENV)/bin/mypy
 	cargo clippy --release --locked --all-targets -- -D warnings
 
+# auditwheel gives each wheel the oldest manylinux tag that is true of it. torch brings the libraries that it leaves out.
 wheel: $(VENV)/.dev
-	rm -rf dist
-	$(VENV)/bin/maturin build --release --out dist
+	rm -rf dist build python/build
+	$(UV) build --wheel --no-build-isolation --out-dir build/wheels python
+	$(UV) build --wheel --no-build-isolation --out-dir build/wheels .
+	for wheel in build/wheels/*.whl; do \
+		auditwheel repair --wheel-dir dist --exclude 'libtorch*' --exclude 'libc10*' --exclude 'libcu*' --exclude 'libgomp*' $$wheel || exit; \
+	done
 
-# Installs the wheel, and then the last commit from its git URL, as a user would. Too slow for CI.
+# Installs the wheels, and then the last commit from its git URL, as a user would. Too slow for CI.
 install-check: wheel
-	tests/install_check.sh dist/*.whl "git+file://$(CURDIR)"
+	tests/install_check.sh dist/cctop-*.whl dist/cctop_client-*.whl "git+file://$(CURDIR)"
 
 # Builds the image and trains in it. Needs root, podman and mmdebstrap. Too slow for CI.
 container-check:

@@ -77,9 +77,9 @@ pub use cctop_common::model::{DEFAULT_ENCODER, Group, Model, Node, Topic};
 pub use cctop_common::net::ClusterAddress;
 pub use cctop_common::options::{Learning, PairLoss, Precision, Questions, Recipe, Tuning};
 pub use cctop_common::{Context, InputError};
-pub use cctop_tables::TableInput;
 pub use cctop_tables::table::Encoding;
 pub use cctop_tables::texts::{Source, Text};
+pub use cctop_tables::{TableInput, VectorInput};
 pub use {arrow_array, arrow_schema};
 
 pub use client::{CHECKPOINT_EVERY, Client, Detached, JobOptions, KEEP, LocalOptions, launcher};

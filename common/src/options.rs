@@ -44,7 +44,7 @@ pub enum Precision {
     /// The fastest that the hardware has
     #[default]
     Fast,
-    /// bfloat16 or float16 on a GPU, float32 on a CPU
+    /// As fast, but a CPU trains in float32
     Auto,
     Float32,
     /// A GPU that lacks it takes float16
@@ -53,6 +53,8 @@ pub enum Precision {
     Float16,
     /// float32, but on a CPU with AVX2 the products take whole numbers
     Int16,
+    /// As fast, which predicts with 8-bit products on a CPU with AVX2
+    Int8,
 }
 
 /// The kinds of question that are asked.

@@ -2,6 +2,7 @@
 
 use std::fmt;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 use arrow_array::RecordBatch;
 
@@ -10,7 +11,8 @@ use arrow_array::RecordBatch;
 pub enum TableInput {
     /// A file, a folder of parts, an object-store URL, or `-` for standard input.
     Path(PathBuf),
-    /// Arrow record batches with one schema. They are read as the same table would be from a Parquet file.
+    /// Arrow record batches with one schema. They are read as the same table would be from a Parquet file, except
+    /// that a single column with an empty name is read as the lines of a `.txt` are.
     Batches {
         /// What messages call the table.
         name: String,
@@ -53,4 +55,13 @@ impl fmt::Display for TableInput {
             Self::Batches { name, .. } => name.fmt(f),
         }
     }
+}
+
+/// Vectors that stand in for an encoder, with a row for each row of the texts.
+#[derive(Clone, Debug)]
+pub enum VectorInput {
+    /// A NumPy array, at a path or an object-store URL.
+    Path(PathBuf),
+    /// Row after row.
+    Values { width: usize, values: Arc<[f32]> },
 }

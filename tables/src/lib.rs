@@ -12,4 +12,4 @@ pub mod records;
 pub mod table;
 pub mod texts;
 
-pub use input::TableInput;
+pub use input::{TableInput, VectorInput};

@@ -14,10 +14,10 @@ const MAX_HEADER_BYTES: u64 = 10_000;
 const MAX_BRACKETS: usize = 8;
 
 #[derive(Debug, PartialEq)]
-pub struct Array {
+pub struct Array<T = f64> {
     pub width: usize,
     /// Row after row.
-    pub values: Vec<f64>,
+    pub values: Vec<T>,
 }
 
 pub fn is_named(path: &Path) -> bool {
@@ -51,7 +51,15 @@ pub fn header(descr: &str, rows: u64, width: usize) -> Vec<u8> {
 }
 
 /// Reads an array. One with one side is one column. The error says what is wrong with the file.
-pub fn read(mut file: impl Read) -> Result<Array, String> {
+pub fn read(file: impl Read) -> Result<Array, String> {
+    read_as(file, |number| number)
+}
+
+/// As [`read`], with each number converted as it comes.
+pub fn read_as<T: Copy>(
+    mut file: impl Read,
+    convert: impl Fn(f64) -> T,
+) -> Result<Array<T>, String> {
     let mut start = Vec::new();
     (file.by_ref().take(MAX_HEADER_BYTES).read_to_end(&mut start))
         .map_err(|error| error.to_string())?;
@@ -76,10 +84,10 @@ pub fn read(mut file: impl Read) -> Result<Array, String> {
         ));
     }
     let order = header.order();
-    let mut values = numbers(NpyFile::with_header(
-        header,
-        rest.chain(BufReader::new(file)),
-    ))?;
+    let mut values = numbers(
+        NpyFile::with_header(header, rest.chain(BufReader::new(file))),
+        convert,
+    )?;
     if order == Order::Fortran {
         values = (0..cells)
             .map(|cell| values[cell % width * rows + cell / width])
@@ -89,12 +97,12 @@ pub fn read(mut file: impl Read) -> Result<Array, String> {
 }
 
 /// The file's numbers, in the order in which they are stored.
-fn numbers(file: NpyFile<impl Read>) -> Result<Vec<f64>, String> {
+fn numbers<T>(file: NpyFile<impl Read>, convert: impl Fn(f64) -> T) -> Result<Vec<T>, String> {
     macro_rules! try_as {
         ($file:ident: $($kind:ty => $to_f64:expr),*) => {$(
             let $file = match $file.try_data::<$kind>() {
                 Ok(values) => {
-                    let values = values.map(|value| value.map($to_f64));
+                    let values = values.map(|value| value.map($to_f64).map(&convert));
                     return values.collect::<Result<_, _>>().map_err(|_| "it is cut short".into());
                 }
                 Err(file) => file,

@@ -5,10 +5,10 @@ use std::path::Path;
 
 use jiff::civil::DateTime;
 
-use crate::TableInput;
 use crate::dates::DateColumn;
 use crate::labels::Labels;
 use crate::table::{Encoding, Part, Row, Table, parts, same_name};
+use crate::{TableInput, VectorInput};
 use cctop_common::columns::Columns;
 use cctop_common::limits::MAX_TEXT_BYTES;
 use cctop_common::names::without_zero_fraction;
@@ -25,6 +25,8 @@ pub struct Source {
     /// Reads a text from each line of the files, as from a `.txt`.
     pub lines: bool,
     pub columns: Columns,
+    /// Vectors that stand in for an encoder.
+    pub vectors: Option<VectorInput>,
 }
 
 /// One row of a table of texts.
@@ -47,9 +49,19 @@ impl Source {
         }
     }
 
-    /// Where the tables are, except those in memory.
+    /// Where the tables and the vectors are, except those in memory.
     pub fn paths(&self) -> impl Iterator<Item = &Path> {
-        self.inputs.iter().filter_map(TableInput::path)
+        self.inputs
+            .iter()
+            .filter_map(TableInput::path)
+            .chain(self.vectors_path())
+    }
+
+    pub fn vectors_path(&self) -> Option<&Path> {
+        match &self.vectors {
+            Some(VectorInput::Path(path)) => Some(path),
+            _ => None,
+        }
     }
 
     /// Takes a model's columns where none were given: that of dates only if the files have it, and never that of

@@ -8,6 +8,6 @@ mod charts;
 mod patch_report;
 mod report;
 
-pub use annotation::{AnnotationPage, PageOptions};
+pub use annotation::{AnnotationPage, PageOptions, Step};
 pub use patch_report::{Image, PatchPage};
 pub use report::report;

@@ -14,7 +14,7 @@ namespace {
 
 // Inputs are [batches, tokens, heads, head width]. With `cu_seqlens`, the one batch holds several texts.
 struct Attention {
-  Tensor query, key, value, weights, kept;
+  Tensor query, key, value, weights, kept, grad_bias;
   double scale;
 
   Attention(const Tensor& q, const Tensor& k, const Tensor& v, Optional bias, Optional cu_seqlens, SymInt max_seqlen,
@@ -45,7 +45,8 @@ struct Attention {
   // Stacked as [batches, tokens, 3, heads, head width]. Like the GPU's kernels, it relies on `out`.
   Tensor backward(const Tensor& gradient, const Tensor& out) {
     Tensor grad_out = by_head(gradient), offset = (grad_out * by_head(out)).sum(-1, true);
-    Tensor grad_scores = weights * (grad_out.matmul(value.mT()) * kept - offset) * scale;
+    grad_bias = weights * (grad_out.matmul(value.mT()) * kept - offset);
+    Tensor grad_scores = grad_bias * scale;
     Tensor grad_value = (weights * kept).mT().matmul(grad_out);
     return at::stack({like(grad_scores.matmul(key), out), like(grad_scores.mT().matmul(query), out), like(grad_value, out)}, 2);
   }
@@ -82,11 +83,12 @@ auto efficient_forward(const Tensor& q, const Tensor& k, const Tensor& v, Option
 
 auto efficient_backward(const Tensor& gradient, const Tensor& q, const Tensor& k, const Tensor& v, Optional bias,
                         const Tensor& out, Optional cu_seqlens, Optional, SymInt max_seqlen, SymInt, const Tensor&,
-                        double dropout, const Tensor& seed, const Tensor&, int64_t, bool, std::optional<double> scale,
-                        std::optional<int64_t>, std::optional<int64_t>, bool shares_storage) {
+                        double dropout, const Tensor& seed, const Tensor&, int64_t, bool of_bias,
+                        std::optional<double> scale, std::optional<int64_t>, std::optional<int64_t>, bool shares_storage) {
   TORCH_CHECK(shares_storage && q.is_alias_of(k) && q.is_alias_of(v));
-  auto parts = Attention(q, k, v, bias, cu_seqlens, max_seqlen, dropout, seed, scale).backward(gradient, out).unbind(2);
-  return std::make_tuple(parts[0], parts[1], parts[2], Tensor());
+  Attention attention(q, k, v, bias, cu_seqlens, max_seqlen, dropout, seed, scale);
+  auto parts = attention.backward(gradient, out).unbind(2);
+  return std::make_tuple(parts[0], parts[1], parts[2], of_bias ? attention.grad_bias.to(q.dtype()) : Tensor());
 }
 
 }  // namespace

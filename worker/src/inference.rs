@@ -4,8 +4,9 @@ use std::collections::HashMap;
 
 use anyhow::Result;
 use bytes::Bytes;
-use cctop_common::model::{self, Classifier, EncoderSpec, Prediction};
+use cctop_common::model::{self, Classifier, EncoderSpec, GivenVectors, Prediction};
 use cctop_common::options::Precision;
+use cctop_common::store::{Store, VectorCache};
 use cctop_common::{Digest, InputError};
 use tch::Tensor;
 
@@ -13,7 +14,9 @@ use crate::batch::{Tokenizer, Tokens};
 use crate::device::Hardware;
 use crate::models::embedder::{Dense, Embedder};
 use crate::models::head::{Head, HeadInput};
+use crate::models::projections::Projections;
 use crate::models::weights::Weights;
+use crate::tensors::{damaged, to_vec};
 
 /// Bounds the predictions that are remembered, to a few megabytes.
 const MAX_CACHED: usize = 50_000;
@@ -23,12 +26,18 @@ pub type Blobs<'a> = &'a dyn Fn(Digest) -> Result<Bytes>;
 
 /// An encoder with its linear map, if it has one.
 pub struct Vectorizer {
-    embedder: Embedder,
+    source: VectorSource,
     dense: Option<Dense>,
+    cache: Option<VectorCache>,
+}
+
+enum VectorSource {
+    Encoder(Box<Embedder>),
+    Given(GivenVectors),
 }
 
 pub struct Predictor {
-    vectorizer: Vectorizer,
+    pub vectorizer: Vectorizer,
     head: Head,
     topics: model::HeadConfig,
     ranks: usize,
@@ -47,15 +56,103 @@ impl Vectorizer {
             weight: dense.weight.to_device(hardware.device),
             bias: dense.bias.to_device(hardware.device),
         });
-        let embedder = load_embedder(encoder, precision, hardware, blobs)?;
-        Ok(Self { embedder, dense })
+        let source = match encoder.is_given() {
+            true => {
+                VectorSource::Given(GivenVectors::read(&blobs(encoder.weights)?).map_err(damaged)?)
+            }
+            false => {
+                VectorSource::Encoder(load_embedder(encoder, precision, hardware, blobs)?.into())
+            }
+        };
+        Ok(Self {
+            source,
+            dense,
+            cache: None,
+        })
+    }
+
+    /// Takes vectors from the `store` from now on, and keeps new ones there. A GPU encodes faster than that.
+    pub fn cache_in(
+        &mut self,
+        store: &Store,
+        encoder: &EncoderSpec,
+        precision: Precision,
+        hardware: &Hardware,
+    ) -> Result<()> {
+        let policy = format!("{:?}", hardware.prediction_policy(precision));
+        let EncoderSpec {
+            architecture,
+            weights,
+            shards,
+            pooling,
+            projections,
+            normalize,
+            ..
+        } = encoder;
+        let network = (
+            architecture,
+            weights,
+            shards,
+            pooling,
+            projections,
+            normalize,
+        );
+        let name = Digest::of_work(&(Digest::of_program()?, policy, network));
+        self.cache = store
+            .vector_cache(name, encoder.width())
+            .filter(|_| !hardware.is_gpu());
+        Ok(())
+    }
+
+    /// Given vectors are looked up by the text's hash, which therefore stands for its tokens.
+    fn tokens(&self, texts: &[String]) -> Result<Tokens> {
+        if let VectorSource::Encoder(embedder) = &self.source {
+            return embedder.tokenizer.tokens(texts);
+        }
+        let mut tokens = Tokens::default();
+        for hash in texts.iter().map(Digest::of) {
+            tokens.push(&bytemuck::cast::<[u8; 32], [u32; 8]>(hash.into()));
+            tokens.words.push_counted([]);
+        }
+        Ok(tokens)
+    }
+
+    /// A row for each text, before the linear map. Only texts of a `shard` go through the cache.
+    fn embed(&mut self, tokens: &Tokens, shard: Option<Digest>) -> Result<Tensor> {
+        let embedder = match &self.source {
+            VectorSource::Encoder(embedder) => embedder,
+            VectorSource::Given(given) => return look_up(given, tokens),
+        };
+        let Some((cache, shard)) = self.cache.as_mut().zip(shard) else {
+            return embedder.embed(tokens);
+        };
+        let keys = Vec::from_iter((0..tokens.len()).map(|text| VectorCache::key(tokens.of(text))));
+        let mut vectors = cache.get(&keys);
+        let missing = Vec::from_iter((0..keys.len()).filter(|&text| vectors[text].is_none()));
+        if !missing.is_empty() {
+            let mut new = Tokens::default();
+            missing.iter().for_each(|&text| new.push(tokens.of(text)));
+            let values = to_vec(&embedder.embed(&new)?);
+            let new_keys = Vec::from_iter(missing.iter().map(|&text| keys[text]));
+            if let Err(error) = cache.put(shard, &new_keys, &values) {
+                tracing::warn!(%error, "could not keep the vectors");
+            }
+            for (&text, vector) in missing
+                .iter()
+                .zip(values.chunks(values.len() / missing.len()))
+            {
+                vectors[text] = Some(vector.into());
+            }
+        }
+        let values = Vec::from_iter(vectors.into_iter().flatten().flatten());
+        Ok(Tensor::from_slice(&values).view([keys.len() as i64, -1]))
     }
 
     /// A row for each text, and the texts' tokens.
-    pub fn vectors(&self, texts: &[String]) -> Result<(Tensor, Tokens)> {
-        let tokens = self.embedder.tokenizer.tokens(texts)?;
+    pub fn vectors(&mut self, texts: &[String], shard: Digest) -> Result<(Tensor, Tokens)> {
+        let tokens = self.tokens(texts)?;
         let input = HeadInput::new(
-            self.embedder.embed(&tokens)?,
+            self.embed(&tokens, Some(shard))?,
             self.dense.as_ref(),
             Default::default(),
         );
@@ -72,8 +169,7 @@ impl Predictor {
     ) -> Result<Self> {
         let (encoder, topics) = (&classifier.encoder, classifier.head.clone());
         let weights = blobs(classifier.head_weights)?;
-        let mut head =
-            Head::read(&weights, topics.kind, encoder.architecture.width).map_err(damaged)?;
+        let mut head = Head::read(&weights, topics.kind, encoder.width()).map_err(damaged)?;
         head.move_to(hardware.device);
         Ok(Self {
             vectorizer: Vectorizer::load(encoder, precision, hardware, blobs)?,
@@ -85,11 +181,15 @@ impl Predictor {
     }
 
     /// The topics of one or more texts, none of them empty, and how many were cut.
-    pub fn predict(&mut self, texts: &[String]) -> Result<(Vec<Prediction>, usize)> {
+    pub fn predict(
+        &mut self,
+        texts: &[String],
+        shard: Option<Digest>,
+    ) -> Result<(Vec<Prediction>, usize)> {
         if self.cache.len() + texts.len() > MAX_CACHED {
             self.cache.clear();
         }
-        let tokens = self.vectorizer.embedder.tokenizer.tokens(texts)?;
+        let tokens = self.vectorizer.tokens(texts)?;
         let (mut keys, mut new_keys, mut new) = (Vec::new(), Vec::new(), Tokens::default());
         let mut hashes = Vec::new();
         for (text, hash) in texts.iter().map(Digest::of).enumerate() {
@@ -119,10 +219,10 @@ impl Predictor {
             }
         }
         if !new_keys.is_empty() {
-            let Vectorizer { embedder, dense } = &self.vectorizer;
+            let vectors = self.vectorizer.embed(&new, shard)?;
             let input = HeadInput {
                 hashes,
-                ..HeadInput::new(embedder.embed(&new)?, dense.as_ref(), new.words)
+                ..HeadInput::new(vectors, self.vectorizer.dense.as_ref(), new.words)
             };
             let found = self.head.predict(&input, &self.topics, self.ranks);
             self.cache
@@ -135,9 +235,24 @@ impl Predictor {
     }
 }
 
+fn look_up(given: &GivenVectors, tokens: &Tokens) -> Result<Tensor> {
+    let mut values = Vec::new();
+    for text in 0..tokens.len() {
+        let hash = Digest::from(<[u8; 32]>::try_from(bytemuck::cast_slice(tokens.of(text)))?);
+        let hint = "put each text of the answers in TEXTS, and its vector in --vectors";
+        values.extend_from_slice(
+            given
+                .of_text
+                .get(&hash)
+                .ok_or_else(|| InputError::new("a text has no vector", hint))?,
+        );
+    }
+    Ok(Tensor::from_slice(&values).view([-1, given.width as i64]))
+}
+
 pub fn read_encoder(encoder: &EncoderSpec, blobs: Blobs) -> Result<(Weights, Tokenizer)> {
-    let (weights, tokenizer) = (blobs(encoder.weights)?, blobs(encoder.tokenizer)?);
-    let weights = Weights::read(&weights, &encoder.architecture).map_err(damaged)?;
+    let weights = Weights::read(encoder.weight_files().map(blobs), &encoder.architecture)?;
+    let tokenizer = blobs(encoder.tokenizer)?;
     let tokenizer = Tokenizer::new(&tokenizer, encoder, weights.vocabulary()).map_err(damaged)?;
     Ok((weights, tokenizer))
 }
@@ -153,19 +268,13 @@ pub fn load_embedder(
         encoder,
         tokenizer,
         &weights,
-        hardware.precision_policy(precision),
+        Projections::read(encoder, hardware.device, blobs)?,
+        hardware.prediction_policy(precision),
         hardware.token_budget(&encoder.architecture, precision),
     ))
 }
 
 pub fn read_dense(encoder: &EncoderSpec, blobs: Blobs) -> Result<Option<Dense>> {
-    let read = |blob| Ok(Dense::read(&blobs(blob)?, encoder.architecture.width).map_err(damaged)?);
+    let read = |blob| Ok(Dense::read(&blobs(blob)?, encoder.width()).map_err(damaged)?);
     encoder.dense.map(read).transpose()
-}
-
-pub fn damaged(error: anyhow::Error) -> InputError {
-    InputError::new(
-        format!("cannot load the encoder or model: {error:#}"),
-        "its files are damaged, or do not belong together; get them again",
-    )
 }

@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 
 use anyhow::{Context, Result, bail};
+use cctop_common::InputError;
 use ndarray::{Array2, ArrayView, Dimension};
 use safetensors::tensor::TensorView;
 use safetensors::{Dtype, SafeTensors};
@@ -111,4 +112,11 @@ pub fn indices(values: impl IntoIterator<Item = usize>, device: Device) -> Tenso
 /// Each row at length one.
 pub fn l2_normalize(rows: &Tensor) -> Tensor {
     rows / rows.norm_scalaropt_dim(2, [1], true).clamp_min(1e-12)
+}
+
+pub fn damaged(error: anyhow::Error) -> InputError {
+    InputError::new(
+        format!("cannot load the encoder or model: {error:#}"),
+        "its files are damaged, or do not belong together; get them again",
+    )
 }

@@ -54,7 +54,8 @@ impl Audit {
             return Ok(None);
         };
         let mut job_inputs = JobInputs::new(context)?;
-        let (model, classifier) = load_model(folder, &mut job_inputs, context)?;
+        let (model, classifier) =
+            load_model(folder, &request.options.texts, &mut job_inputs, context)?;
         let scope = AuditScope::new(
             &classifier,
             corpus,

@@ -8,7 +8,7 @@ use std::collections::HashSet;
 use std::path::{Path, PathBuf};
 
 use anyhow::Result;
-use cctop_common::model::{ClassList, Model, TopicResolver};
+use cctop_common::model::{ClassList, DEFAULT_MAX_TOKENS, EncoderSpec, Model, TopicResolver};
 use cctop_common::{Context, InputError};
 use cctop_tables::TableInput;
 use cctop_tables::pairs::{Action, AnswerRow, Layout};
@@ -18,7 +18,7 @@ use cctop_tables::texts::{Corpus, Source};
 use crate::client::{Client, JobInputs};
 use crate::data::corpus::{final_answers, read_pairs, report_corpus};
 use crate::data::replay_buffer::ReplayBuffer;
-use crate::encoders::{CleaningOptions, EncoderOptions, load_model};
+use crate::encoders::{CleaningOptions, EncoderOptions, load_model, needs_encoder};
 use crate::output::Privacy;
 
 /// Which texts to ask about, and where the answers go.
@@ -98,6 +98,13 @@ impl AskRequest {
         if let Some((message, hint)) = refusal {
             return Err(InputError::new(message, hint).into());
         }
+        if options.texts.vectors.is_some() {
+            let needed = options.classes.list.as_ref().map(|_| "a list of classes");
+            if let Some(what) = needed.or((options.tune == Some(true)).then_some("tuning")) {
+                return Err(needs_encoder(what).into());
+            }
+            options.tune = Some(false);
+        }
         let class_list = options.classes.read(options.texts.encoding, context)?;
         let (mut aim, mut is_closed) = (Vec::new(), options.classes.closed);
         if let Some(folder) = &options.model {
@@ -124,6 +131,21 @@ impl AskRequest {
             },
             corpus,
         ))
+    }
+
+    /// The encoder for a session without a model.
+    pub fn load_encoder(&self, corpus: &Corpus, inputs: &mut JobInputs) -> Result<EncoderSpec> {
+        let (options, context, mut chosen) =
+            (&self.options, &self.context, self.options.encoder.clone());
+        if let Some(given) = chosen.given(&options.texts, &options.cleaning, inputs, context)? {
+            return Ok(given);
+        }
+        let cleaning = options.cleaning.learn(corpus, true, context)?;
+        chosen.suit(corpus, cleaning.as_ref(), context)?;
+        Ok(EncoderSpec {
+            cleaning,
+            ..chosen.load_to_learn(DEFAULT_MAX_TOKENS, inputs, context)?
+        })
     }
 
     pub fn questions(&self) -> Questions {
@@ -194,7 +216,7 @@ impl AskRequest {
     /// Leaves only those rows of a sample that the model puts in the topics which are aimed at.
     fn withdraw_other_topics(&self, model: &Path, corpus: &mut Corpus) -> Result<()> {
         let (mut inputs, context) = (JobInputs::new(&self.context)?, &self.context);
-        let (model, classifier) = load_model(model, &mut inputs, context)?;
+        let (model, classifier) = load_model(model, &self.options.texts, &mut inputs, context)?;
         let sample = corpus.sample(SAMPLE_TEXTS);
         let shards =
             inputs.add_texts(sample.iter().map(|&text| corpus.texts[text].text.as_str()))?;

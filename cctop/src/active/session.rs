@@ -15,7 +15,7 @@ use cctop_common::Digest;
 use cctop_common::cleaning::Cleaner;
 use cctop_common::job::Job;
 use cctop_common::job::output::Output;
-use cctop_common::model::{Classifier, DEFAULT_MAX_TOKENS, EncoderSpec, Model};
+use cctop_common::model::{Classifier, EncoderSpec, Model};
 use cctop_common::names::Names;
 use cctop_common::options::{Learning, Recipe};
 use cctop_tables::pairs::{AnswerRow, AnswerRows};
@@ -91,7 +91,8 @@ impl ActiveSession {
         let mut own_classifier = None;
         let (encoder, model, replay_buffer) = match &options.model {
             Some(folder) => {
-                let (model, classifier) = load_model(folder, &mut job_inputs, context)?;
+                let (model, classifier) =
+                    load_model(folder, &options.texts, &mut job_inputs, context)?;
                 let mut own = Corpus::default();
                 let replay_buffer = ReplayBuffer::read(folder, &model, &mut own, context)?
                     .renumbered(|text| corpus.find(&own.texts[text].text));
@@ -103,22 +104,7 @@ impl ActiveSession {
                 own_classifier = Some(classifier);
                 (encoder, Some(model), Some(replay_buffer))
             }
-            None => {
-                let (cleaning, mut chosen) = (
-                    options.cleaning.learn(&corpus, true, context)?,
-                    options.encoder.clone(),
-                );
-                chosen.suit(&corpus, cleaning.as_ref(), context)?;
-                let encoder = chosen.load_to_learn(DEFAULT_MAX_TOKENS, &mut job_inputs, context)?;
-                (
-                    EncoderSpec {
-                        cleaning,
-                        ..encoder
-                    },
-                    None,
-                    None,
-                )
-            }
+            None => (request.load_encoder(&corpus, &mut job_inputs)?, None, None),
         };
         let given = replay_buffer
             .iter()
@@ -372,7 +358,7 @@ impl ActiveSession {
             self.request.options.tune.unwrap_or(gpus > 0) && self.request.class_list.is_none();
         let tuned_on = if may_tune { self.answers.len() } else { 0 };
         let outputs = self.embed(&training_set, tunes && tuned_on >= FIRST_TUNING)?;
-        let width = self.encoder.architecture.width;
+        let width = self.encoder.width();
         let features = Arc::new(features(self.workers()?, &outputs, width)?);
         let mut rows = RowIndex {
             of_text: training_set.texts.iter().copied().zip(0..).collect(),

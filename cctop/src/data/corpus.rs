@@ -3,7 +3,7 @@
 use anyhow::Result;
 use cctop_common::Context;
 use cctop_common::error::excerpt;
-use cctop_common::model::Model;
+use cctop_common::model::{Model, NO_TOKEN_LIMIT};
 use cctop_common::names::{Names, near_miss, normalize_label};
 use cctop_tables::TableInput;
 use cctop_tables::pairs::{AnswerRow, AnswerRows};
@@ -121,9 +121,11 @@ pub fn report_rows(rows: u64, empty: u64, distinct: usize, context: &Context) {
 
 /// `of` is how many texts the encoder was given, which may be a sample.
 pub fn report_truncated(truncated: u64, of: usize, max_tokens: usize, context: &Context) {
-    context.info(format!(
-        "Encoded {of} texts: {truncated} cut at {max_tokens} tokens."
-    ));
+    if max_tokens != NO_TOKEN_LIMIT {
+        context.info(format!(
+            "Encoded {of} texts: {truncated} cut at {max_tokens} tokens."
+        ));
+    }
 }
 
 /// Says whose answers counted for less, or for nothing.

@@ -43,7 +43,7 @@ impl ModelTexts {
         context: &Context,
     ) -> Result<Self> {
         let (mut inputs, mut source) = (JobInputs::new(context)?, source.clone());
-        let (model, classifier) = load_model(folder, &mut inputs, context)?;
+        let (model, classifier) = load_model(folder, &source, &mut inputs, context)?;
         source.inherit_columns(&model.columns, context);
         source.columns.label = None;
         let mut corpus = Corpus::read_any(&source, context)?;

@@ -132,7 +132,7 @@ pub fn scored_texts(
     let scored = ScoredTexts {
         logits: Array2::from_shape_vec((hashes.len(), columns), logits)
             .context("the model's head does not match its topics")?,
-        vectors: unit_vectors(session, &outputs, classifier.encoder.architecture.width)?,
+        vectors: unit_vectors(session, &outputs, classifier.encoder.width())?,
         hashes,
     };
     Ok((scored, cuts))

@@ -1,19 +1,20 @@
 //! Reads an encoder or a model, and adds its files to a job's inputs.
 
 mod cleaning;
+mod given;
 mod hub;
 mod language;
 
 use std::path::Path;
 
-use anyhow::Result;
+use anyhow::{Context as _, Result};
 use cctop_common::cleaning::{Cleaner, Cleaning};
 use cctop_common::model::{
-    Classifier, DEFAULT_ENCODER, EncoderFolder, EncoderSpec, MULTILINGUAL_ENCODER, Model,
-    ModelFolder,
+    Classifier, DEFAULT_ENCODER, EncoderFolder, EncoderSpec, GIVEN_VECTORS, GivenVectors,
+    MULTILINGUAL_ENCODER, Model, ModelFolder,
 };
 use cctop_common::{Context, InputError, location};
-use cctop_tables::texts::Corpus;
+use cctop_tables::texts::{Corpus, Source};
 
 use crate::client::JobInputs;
 pub use cleaning::CleaningOptions;
@@ -59,6 +60,29 @@ impl EncoderOptions {
         Ok(())
     }
 
+    /// Returns the encoder that stands for the source's vectors, if it has any.
+    pub(crate) fn given(
+        &mut self,
+        source: &Source,
+        cleaning: &CleaningOptions,
+        inputs: &mut JobInputs,
+        context: &Context,
+    ) -> Result<Option<EncoderSpec>> {
+        if source.vectors.is_none() {
+            return Ok(None);
+        }
+        if *self != Self::default() || *cleaning != CleaningOptions::default() {
+            let hint = "leave out --encoder, --max-tokens, --strip, --ignore-words and --raw-texts";
+            return Err(InputError::new(
+                "given vectors take the place of an encoder and its cleaning",
+                hint,
+            )
+            .into());
+        }
+        self.name = Some(GIVEN_VECTORS.into());
+        given::load(source, None, inputs, context).map(Some)
+    }
+
     /// Downloads the encoder if need be, and adds its files to the `inputs`.
     pub fn load(
         &self,
@@ -96,21 +120,50 @@ impl EncoderOptions {
     }
 }
 
-/// Reads a model's folder, and adds its files to the `inputs`.
+/// Refuses work that needs an encoder. `what` names it.
+pub fn needs_encoder(what: &str) -> InputError {
+    InputError::new(
+        format!("{what} needs an encoder, and given vectors have none"),
+        "use an encoder in place of --vectors",
+    )
+}
+
+/// Reads a model's folder, and adds its files to the `inputs`. A model without an encoder takes the vectors of `texts`.
 pub fn load_model(
     folder: &Path,
+    texts: &Source,
     inputs: &mut JobInputs,
     context: &Context,
 ) -> Result<(Model, Classifier)> {
     let ModelFolder {
         model,
-        classifier,
-        blobs,
+        mut classifier,
+        mut blobs,
     } = ModelFolder::read(folder, &context.files)?;
+    inputs.forgotten.extend(&model.forgotten);
+    let encoder = &mut classifier.encoder;
+    let held = blobs
+        .extract_if(.., |(digest, _)| {
+            encoder.is_given() && *digest == encoder.weights
+        })
+        .next();
+    if let Some((_, path)) = held {
+        let held = GivenVectors::read(&context.files.read(&path)?)
+            .with_context(|| format!("`{}` is damaged", path.display()))?;
+        let mut texts = texts.clone();
+        texts.inherit_columns(&model.columns, context);
+        texts.columns.label = None;
+        *encoder = encoder.with_weights(given::load(&texts, Some(held), inputs, context)?.weights);
+    } else if texts.vectors.is_some() {
+        return Err(InputError::new(
+            "this model has an encoder of its own",
+            "leave out --vectors",
+        )
+        .into());
+    }
     for (digest, path) in &blobs {
         inputs.add_file(*digest, path);
     }
-    inputs.forgotten.extend(&model.forgotten);
     Ok((model, classifier))
 }
 

@@ -11,7 +11,7 @@ use cctop_common::options::{COUNT, Precision, check_range};
 use cctop_tables::texts::{Corpus, Source};
 
 use crate::client::{Client, JobInputs};
-use crate::encoders::EncoderOptions;
+use crate::encoders::{EncoderOptions, needs_encoder};
 
 /// Enough for a vocabulary, and so an optimiser's work, like that of real training.
 const TEXTS: usize = 20_000;
@@ -34,6 +34,9 @@ pub struct BenchOptions {
 pub fn bench(client: &Client, options: BenchOptions, context: &Context) -> Result<Speed> {
     check_range("--batch", Some(options.batch.into()), &COUNT)?;
     check_range("--steps", Some(options.steps.into()), &COUNT)?;
+    if options.texts.vectors.is_some() {
+        return Err(needs_encoder("a benchmark").into());
+    }
     let corpus = Corpus::read(&options.texts, context)?;
     let mut job_inputs = JobInputs::new(context)?;
     let encoder = options

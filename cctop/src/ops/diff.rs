@@ -1,5 +1,6 @@
 //! What two models do differently on the same texts.
 
+use cctop_common::model::GIVEN_VECTORS;
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, HashMap};
 use std::path::PathBuf;
@@ -92,8 +93,15 @@ fn as_json<S: serde::Serializer>(
 /// Predicts the texts with both models, and compares the results.
 pub fn diff(client: &Client, mut options: DiffOptions, context: &Context) -> Result<Difference> {
     let mut inputs = JobInputs::new(context)?;
-    let (old, old_classifier) = load_model(&options.old, &mut inputs, context)?;
-    let (new, new_classifier) = load_model(&options.new, &mut inputs, context)?;
+    // One of the two may have an encoder, and the other take the vectors.
+    let mut load = |folder| {
+        let mut texts = options.texts.clone();
+        let has_encoder = Model::read(folder, &context.files)?.origin.encoder != GIVEN_VECTORS;
+        texts.vectors.take_if(|_| has_encoder);
+        load_model(folder, &texts, &mut inputs, context)
+    };
+    let (old, old_classifier) = load(&options.old)?;
+    let (new, new_classifier) = load(&options.new)?;
     options.texts.inherit_columns(&new.columns, context);
     let rows = SpooledRows::read_unforgotten(&options.texts, &[], &mut inputs, context)?;
     let texts = (rows.count - rows.empty) as usize;

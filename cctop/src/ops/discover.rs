@@ -67,7 +67,7 @@ pub fn discover(
 ) -> Result<Discovery> {
     check_range("--min-score", options.min_score, &POSITIVE)?;
     let mut job_inputs = JobInputs::new(context)?;
-    let (model, classifier) = load_model(&options.model, &mut job_inputs, context)?;
+    let (model, classifier) = load_model(&options.model, &options.texts, &mut job_inputs, context)?;
     options.texts.inherit_columns(&model.columns, context);
     options.texts.columns.label = None;
     let mut corpus = Corpus::read_any(&options.texts, context)?;
@@ -90,7 +90,7 @@ pub fn discover(
         ..classifier.encoder
     };
     let cleaner = Cleaner::new(&encoder.cleaning.clone().unwrap_or_default())?;
-    let (learning, width) = (&model.origin.learning, encoder.architecture.width);
+    let (learning, width) = (&model.origin.learning, encoder.width());
     let packed = training_set.job(&corpus, &encoder, learning, &mut job_inputs)?;
     let job = Job::Embed {
         shards: packed.shards(),

@@ -16,7 +16,7 @@ use ndarray::Array2;
 use crate::client::{Client, JobInputs, Session};
 use crate::data::output_spec::{OutputKind, OutputSpec};
 use crate::data::rows::SpooledRows;
-use crate::encoders::{EncoderOptions, load_model};
+use crate::encoders::{EncoderOptions, load_model, needs_encoder};
 use crate::output::{Destination, OutputFile};
 
 /// Which texts to embed, and with which encoder.
@@ -100,15 +100,18 @@ impl Work {
         let mut inputs = JobInputs::new(context)?;
         let encoder = match &options.model {
             Some(folder) => {
-                let (model, classifier) = load_model(folder, &mut inputs, context)?;
+                let (model, classifier) = load_model(folder, &options.texts, &mut inputs, context)?;
                 options.texts.inherit_columns(&model.columns, context);
                 classifier.encoder
+            }
+            None if options.texts.vectors.is_some() => {
+                return Err(needs_encoder("embedding without --model").into());
             }
             None => options
                 .encoder
                 .load(DEFAULT_MAX_TOKENS, &mut inputs, context)?,
         };
-        let (width, max_tokens) = (encoder.architecture.width, encoder.max_tokens);
+        let (width, max_tokens) = (encoder.width(), encoder.max_tokens);
         let rows = SpooledRows::read(&options.texts, &[], &mut inputs, context)?;
         if client.detaches() {
             OutputSpec::attach(&rows, OutputKind::Vectors { width }, &mut inputs)?;

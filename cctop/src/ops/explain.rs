@@ -101,7 +101,7 @@ pub fn explain(
         return Err(InputError::new(message, format!("name 1 to {MAX_IDS} ids")).into());
     }
     let mut inputs = JobInputs::new(context)?;
-    let (model, classifier) = load_model(&options.model, &mut inputs, context)?;
+    let (model, classifier) = load_model(&options.model, &options.texts, &mut inputs, context)?;
     options.texts.inherit_columns(&model.columns, context);
     options.texts.columns.label = None;
     let mut corpus = Corpus::read(&options.texts, context)?;
@@ -149,15 +149,21 @@ pub fn explain(
     let explain = |(id, text): (&String, usize)| {
         let (text, hash) = (&corpus.texts[text].text, corpus.texts[text].hash);
         let kept = cleaner.clean(text).kept;
-        let start = &kept[..kept.floor_char_boundary(BYTES_TRIED)];
-        let copies = without_each_word(start, WORDS_TRIED);
+        // Without an encoder, a text that lacks a word has no vector.
+        let has_encoder = !classifier.encoder.is_given();
+        let start = if has_encoder {
+            &kept[..kept.floor_char_boundary(BYTES_TRIED)]
+        } else {
+            text
+        };
+        let copies = without_each_word(start, if has_encoder { WORDS_TRIED } else { 0 });
         // The text itself is in the shard of its copies, so that forgetting it removes those too.
         let (mut scored, cuts) = score(
             [text, start]
                 .into_iter()
                 .chain(copies.iter().map(|copy| copy.1.as_str()))
                 .collect(),
-            true,
+            has_encoder,
         )?;
         scored.hashes.truncate(1);
         let predictions = scored.predict(head, usize::MAX);
@@ -202,7 +208,11 @@ pub fn explain(
                     text: text[part.bytes].into(),
                 })
                 .collect(),
-            cut: cuts[0].map(|read| kept[kept.floor_char_boundary(read)..].into()),
+            cut: cuts
+                .first()
+                .copied()
+                .flatten()
+                .map(|read| kept[kept.floor_char_boundary(read)..].into()),
         })
     };
     options.ids.iter().zip(wanted).map(explain).collect()

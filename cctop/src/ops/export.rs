@@ -6,7 +6,9 @@ use std::io;
 use std::path::{Path, PathBuf};
 
 use anyhow::Result;
-use cctop_common::model::{Edit, EncoderFolder, HEAD_FILE, Model, TOPICS_FILE, Topic};
+use cctop_common::model::{
+    Edit, EncoderFolder, GivenVectors, HEAD_FILE, Model, TOPICS_FILE, Topic, WEIGHTS_FILE,
+};
 use cctop_common::names::normalize_label;
 use cctop_common::{Context, Digest};
 use cctop_tables::texts::Corpus;
@@ -43,6 +45,13 @@ pub fn export(mut options: ExportOptions, context: &Context) -> Result<Model> {
         let sources: HashMap<Digest, PathBuf> = folder.blobs.into_iter().collect();
         for (name, blob) in stored {
             match name.ends_with("config.json") {
+                _ if folder.encoder.is_given() && name == WEIGHTS_FILE => {
+                    let none = GivenVectors {
+                        width: folder.encoder.width(),
+                        of_text: Default::default(),
+                    };
+                    fs::write(path(&name)?, none.write()?)?
+                }
                 true => write_settings(
                     &path(&name)?,
                     serde_json::from_slice(&files.read(&sources[&blob])?)?,

@@ -1,6 +1,7 @@
 //! The operations. Each takes its options and a context, and a client if it needs workers.
 
 mod bench;
+mod copy;
 mod diff;
 mod discover;
 mod doctor;
@@ -20,6 +21,7 @@ mod train;
 mod update;
 
 pub use bench::{BenchOptions, bench};
+pub use copy::copy_model;
 pub use diff::{DiffOptions, Difference, Example, NamedTopic, TextFlow, diff};
 pub use discover::{DiscoverOptions, Discovery, NovelGroup, discover};
 pub use doctor::doctor;
@@ -31,7 +33,9 @@ pub use explain::{
 pub use export::{ExportOptions, export};
 pub use jobs::{JobHandle, JobList, JobLog, JobStatus, LogLine, WorkerStatus, list_jobs};
 pub use phases::{PhaseOptions, Replay, run_phases};
-pub use predict::{PredictOptions, PredictSummary, PredictionBatches, predict, predict_to};
+pub use predict::{
+    PredictOptions, PredictSummary, PredictionBatches, predict, predict_to, probabilities,
+};
 pub use sample_pairs::{SamplePairsOptions, sample_pairs, sample_pairs_to};
 pub use topics::{
     NameChange, NamingOptions, NearTopic, PlacedText, Revision, TextOrder, TextPage, TextQuery,

@@ -1,6 +1,7 @@
 //! Gives every text a topic.
 
 use crate::data::prediction_layout::PredictionLayout;
+use ndarray::Array2;
 use std::io::Write;
 use std::path::{Path, PathBuf};
 
@@ -9,7 +10,7 @@ use arrow_array::{RecordBatch, RecordBatchReader};
 use arrow_schema::{ArrowError, SchemaRef};
 use cctop_common::job::Job;
 use cctop_common::model::{MAX_RANKED, Model, TopicNames};
-use cctop_common::options::Precision;
+use cctop_common::options::{MAX_TOPICS, Precision};
 use cctop_common::{Context, Digest, InputError, digest};
 use cctop_tables::table::{BatchBuilder, TableWriter};
 use cctop_tables::texts::Source;
@@ -66,6 +67,8 @@ pub struct PredictSummary {
 /// One row for each row of the texts, in their order: `id`, `topic_id`, `topic_name`, `confidence`, `unknown`,
 /// `second_topic_id`, the kept columns, and then any for groups and further topics. It holds on to the client's workers until it is dropped.
 pub struct PredictionBatches {
+    /// The column that the ids were read from, if the options or the model named one.
+    pub id_column: Option<String>,
     predictions: Predictions,
     layout: PredictionLayout,
     rows: Box<dyn Iterator<Item = Result<RowMeta>> + Send>,
@@ -80,11 +83,36 @@ pub fn predict(
 ) -> Result<PredictionBatches> {
     let work = Work::new(client, options, context)?;
     Ok(PredictionBatches {
+        id_column: work.id_column.clone(),
         predictions: work.run(client, context)?,
         rows: Box::new(work.rows.metadata()?),
         batch: BatchBuilder::new(&work.layout.columns()?),
         layout: work.layout,
     })
+}
+
+/// Returns the ids of the model's topics, and each one's probability for each row. A row without a text gets zeros.
+pub fn probabilities(
+    client: &Client,
+    options: PredictOptions,
+    context: &Context,
+) -> Result<(Vec<u32>, Array2<f32>)> {
+    let mut work = Work::new(client, options, context)?;
+    if let Job::Predict { classifier, .. } = &mut work.job {
+        classifier.ranks = Some(MAX_TOPICS);
+    }
+    let mut predictions = work.run(client, context)?;
+    let mut ids = Vec::from_iter(work.model.topics.iter().map(|topic| topic.id));
+    ids.sort_unstable();
+    let mut chances = Array2::zeros((work.rows.count as usize, ids.len()));
+    for (row, mut chances) in work.rows.metadata()?.zip(chances.outer_iter_mut()) {
+        if row?.has_text {
+            for (topic, chance) in predictions.take()?.ranked {
+                chances[ids.partition_point(|&id| id < topic)] = chance;
+            }
+        }
+    }
+    Ok((ids, chances))
 }
 
 /// Predicts the texts' topics, and writes them as a table.
@@ -120,6 +148,7 @@ pub fn predict_to(
 
 /// A prediction job whose inputs have been read and checked.
 struct Work {
+    id_column: Option<String>,
     model: Model,
     layout: PredictionLayout,
     max_tokens: usize,
@@ -131,7 +160,8 @@ struct Work {
 impl Work {
     fn new(client: &Client, mut options: PredictOptions, context: &Context) -> Result<Self> {
         let mut inputs = JobInputs::new(context)?;
-        let (model, mut classifier) = load_model(&options.model, &mut inputs, context)?;
+        let (model, mut classifier) =
+            load_model(&options.model, &options.texts, &mut inputs, context)?;
         classifier.head.set_strictness(options.strictness)?;
         options.texts.inherit_columns(&model.columns, context);
         if options
@@ -164,6 +194,7 @@ impl Work {
         }
         let job = prediction_job(&classifier, &rows.shards, options.precision);
         Ok(Self {
+            id_column: options.texts.columns.id,
             model,
             layout,
             max_tokens: classifier.encoder.max_tokens,

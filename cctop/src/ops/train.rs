@@ -23,7 +23,7 @@ use crate::data::corpus::{
 use crate::data::replay_buffer;
 use crate::data::training_set::{self, TrainingSet};
 use crate::data::validation::{self, MIN_TO_VALIDATE};
-use crate::encoders::{CleaningOptions, EncoderOptions};
+use crate::encoders::{CleaningOptions, EncoderOptions, needs_encoder};
 use crate::output::OutputModel;
 
 /// What to learn from, how, and where to put the model.
@@ -47,6 +47,15 @@ pub struct TrainOptions {
 /// Learns topics, writes the model, and returns its taxonomy.
 pub fn train(client: &Client, mut options: TrainOptions, context: &Context) -> Result<Model> {
     let has_labels = options.texts.columns.label.is_some();
+    if options.texts.vectors.is_some() {
+        let learning = &mut options.learning;
+        if options.classes.list.is_some() {
+            return Err(needs_encoder("a list of classes").into());
+        } else if !matches!(learning.recipe, Recipe::Default | Recipe::Kmeans) {
+            return Err(needs_encoder(&format!("the {} recipe", learning.recipe)).into());
+        }
+        learning.frozen = true;
+    }
     let class_list = options.classes.read(options.texts.encoding, context)?;
     if class_list.is_some() {
         let learning = &mut options.learning;
@@ -117,14 +126,18 @@ pub fn train(client: &Client, mut options: TrainOptions, context: &Context) -> R
         context,
     )?;
     let learning = &options.learning;
-    let encoder = load_encoder(
-        &mut options.encoder,
-        &options.cleaning,
-        &corpus,
-        learning,
-        &mut job_inputs,
-        context,
-    )?;
+    let (chosen, cleaning) = (&mut options.encoder, &options.cleaning);
+    let encoder = match chosen.given(&options.texts, cleaning, &mut job_inputs, context)? {
+        Some(given) => given,
+        None => load_encoder(
+            chosen,
+            cleaning,
+            &corpus,
+            learning,
+            &mut job_inputs,
+            context,
+        )?,
+    };
     let train_job = TrainJob {
         validation,
         encoder_source: options.encoder.name().into(),

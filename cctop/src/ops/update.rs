@@ -8,7 +8,9 @@ use cctop_common::cleaning::Cleaner;
 use cctop_common::error::excerpt;
 use cctop_common::job::update::{Parent, UpdateJob};
 use cctop_common::job::{Job, TrainJob};
-use cctop_common::model::{EXAMPLE_CHARACTERS, EncoderSpec, HeadKind, Model, TOPICS_FILE};
+use cctop_common::model::{
+    DEFAULT_MAX_TOKENS, EXAMPLE_CHARACTERS, EncoderSpec, HeadKind, Model, TOPICS_FILE,
+};
 use cctop_common::options::{Learning, Precision, Recipe, Tuning};
 use cctop_common::text::normalize_text;
 use cctop_common::{Context, Digest, InputError};
@@ -22,7 +24,7 @@ use crate::data::corpus::{
     read_pairs, report_annotators, report_checks, report_corpus, report_truncated,
 };
 use crate::data::replay_buffer::{self, ForgetRequest, ReplayBuffer};
-use crate::encoders::{CleaningOptions, EncoderOptions, load_model};
+use crate::encoders::{CleaningOptions, EncoderOptions, load_model, needs_encoder};
 use crate::output::OutputModel;
 
 /// An update is small up to this many new answers and labels, or up to one for this many known texts.
@@ -78,7 +80,8 @@ pub struct Updated {
 /// Learns from what is new, and writes the next model.
 pub fn update(client: &Client, mut options: UpdateOptions, context: &Context) -> Result<Updated> {
     let mut job_inputs = JobInputs::new(context)?;
-    let (model, mut classifier) = load_model(&options.model, &mut job_inputs, context)?;
+    let (model, mut classifier) =
+        load_model(&options.model, &options.texts, &mut job_inputs, context)?;
     let inputs = [options.model.clone(), options.model.join(TOPICS_FILE)];
     let output = OutputModel::apart_from(&options.model, &options.output, options.force, context)?
         .made_from(
@@ -155,6 +158,17 @@ pub fn update(client: &Client, mut options: UpdateOptions, context: &Context) ->
         context,
     )?;
     encoder.cleaning = classifier.encoder.cleaning.clone();
+    if encoder.is_given()
+        && (learning.tunes_encoder() || options.cleaning != CleaningOptions::default())
+    {
+        return Err(needs_encoder("tuning or cleaning").into());
+    }
+    if classifier.encoder.is_given() {
+        // The job is given the vectors of these too.
+        job_inputs
+            .forgotten_texts
+            .extend(gone.iter().map(|&text| corpus.texts[text].text.clone()));
+    }
     if options.cleaning != CleaningOptions::default() {
         encoder.cleaning = Some(
             options
@@ -344,7 +358,15 @@ fn encoder(
             name: Some(name.clone()),
             max_tokens: options.max_tokens,
         };
-        return chosen.load_to_learn(old.max_tokens, job_inputs, context);
+        return chosen.load_to_learn(
+            if old.is_given() {
+                DEFAULT_MAX_TOKENS
+            } else {
+                old.max_tokens
+            },
+            job_inputs,
+            context,
+        );
     }
     let mut encoder = EncoderSpec {
         dense: None,

@@ -17,6 +17,7 @@ use cctop_common::location::{FileSystem, Place};
 use cctop_common::{Context, Digest, InputError};
 
 pub use folder::{OutputFolder, OutputModel};
+pub use manifest::Manifest;
 pub use privacy::Privacy;
 pub use staging::Staging;
 use target::{Target, also_an_input, resolved};

@@ -171,16 +171,17 @@ fn losses() -> impl TypedValueParser<Value = PairLoss> {
 pub fn precisions() -> impl TypedValueParser<Value = Precision> {
     choices(&[
         (Precision::Fast, "The fastest that the hardware has"),
-        (
-            Precision::Auto,
-            "bfloat16 or float16 on a GPU, float32 on a CPU",
-        ),
+        (Precision::Auto, "As fast, but a CPU trains in float32"),
         (Precision::Float32, ""),
         (Precision::Bfloat16, "A GPU that lacks it takes float16"),
         (Precision::Float16, "With loss scaling; a CPU takes float32"),
         (
             Precision::Int16,
             "float32, but on a CPU with AVX2 the products take whole numbers",
+        ),
+        (
+            Precision::Int8,
+            "As fast, which predicts with 8-bit products on a CPU with AVX2",
         ),
     ])
 }

@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use cctop::{ClassOptions, Columns, DateFormat, Encoding, Source, TableInput};
+use cctop::{ClassOptions, Columns, DateFormat, Encoding, Source, TableInput, VectorInput};
 
 #[derive(clap::Args)]
 pub struct SourceArgs {
@@ -16,6 +16,9 @@ pub struct SourceArgs {
     /// Read a text from each line of TEXTS, as from a .txt
     #[arg(long)]
     pub lines: bool,
+    /// Your own vectors in place of an encoder: a NumPy array with a row for each row of TEXTS
+    #[arg(long, value_name = "FILE.npy")]
+    pub vectors: Option<PathBuf>,
     #[command(flatten)]
     pub columns: ColumnsArgs,
 }
@@ -66,6 +69,7 @@ impl From<SourceArgs> for Source {
             files,
             encoding,
             lines,
+            vectors,
             columns,
         }: SourceArgs,
     ) -> Self {
@@ -75,6 +79,7 @@ impl From<SourceArgs> for Source {
             encoding,
             lines,
             columns: columns.into(),
+            vectors: vectors.map(VectorInput::Path),
         }
     }
 }

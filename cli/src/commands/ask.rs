@@ -185,6 +185,7 @@ pub fn run(args: Args, context: &Context) -> Result<()> {
             listen,
             token: page_token,
             by: args.by,
+            ..PageOptions::default()
         };
         let page = AnnotationPage::open(&client, options, &settings, context)?;
         eprintln!("Answer at this link, and press Ctrl-C here when you are done:");

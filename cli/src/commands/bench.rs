@@ -8,6 +8,7 @@ use crate::stdout::{print, print_json};
 
 #[derive(clap::Args)]
 #[command(mut_arg("label_column", |column| column.hide(true)))]
+#[command(mut_arg("vectors", |vectors| vectors.hide(true)))]
 pub struct Args {
     /// Pairs in a step
     #[arg(long, value_name = "N", default_value_t = 32, value_parser = clap::value_parser!(u16).range(1..))]

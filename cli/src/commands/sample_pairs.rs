@@ -9,6 +9,7 @@ use crate::stdout::print_json;
 
 #[derive(clap::Args)]
 #[command(mut_arg("label_column", |column| column.help("The column of labels to answer from [default: label]")))]
+#[command(mut_arg("vectors", |vectors| vectors.hide(true)))]
 pub struct Args {
     /// How many pairs to draw
     #[arg(short = 'n', long, value_name = "N", value_parser = at_least_one)]

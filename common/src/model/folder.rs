@@ -22,7 +22,7 @@ impl ModelFolder {
         let head = folder.join(HEAD_FILE);
         let head_weights = files
             .open(&head)
-            .and_then(Digest::of_reader)
+            .and_then(Digest::of_file)
             .map_err(|error| {
                 InputError::new(
                     format!("cannot read `{}`: {error}", head.display()),

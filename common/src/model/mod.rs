@@ -4,25 +4,32 @@ mod architecture;
 mod class_list;
 mod edits;
 mod encoder;
+mod encoder_folder;
 mod folder;
+mod given_vectors;
 mod groups;
 mod lineage;
 mod listing;
+mod projection;
 mod repair;
 mod resolver;
 mod strictness;
 mod topic_names;
 mod topics;
 
-pub use architecture::{Architecture, Family};
+pub use architecture::{Architecture, Family, NO_TOKEN_LIMIT};
 pub use class_list::{Class, ClassList};
 pub use edits::{Edit, Edits, Naming};
 pub use encoder::{
-    EncoderFolder, EncoderSpec, MODULES_FILE, OPTIONAL_FILES, Pooling, REQUIRED_FILES,
+    CONFIG as CONFIG_FILE, EncoderSpec, MODULES_FILE, Pooling, WEIGHTS as WEIGHTS_FILE,
+    WEIGHTS_INDEX,
 };
+pub use encoder_folder::{EncoderFolder, OPTIONAL_FILES, is_plain_name};
 pub use folder::ModelFolder;
+pub use given_vectors::{GIVEN_VECTORS, GivenVectors};
 pub use groups::{Group, Node, split_path};
 pub use lineage::{Changes, Flow, FormerTopic, Merger, Split};
+pub use projection::{Activation, Projection};
 pub use repair::{Repair, Rule};
 pub use resolver::TopicResolver;
 pub use topic_names::TopicNames;

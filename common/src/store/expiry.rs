@@ -34,6 +34,7 @@ impl Store {
                 }
             }
         }
+        self.remove_vectors(|_, age| age > limit)?;
         if let Some(folder) = &self.objects.folder {
             for part in [OUTPUTS, CHECKPOINTS, BLOBS] {
                 remove_leftovers(&folder.join(part), limit);

@@ -3,6 +3,7 @@
 //! An uploaded blob says which texts it holds by its own format. Every result's record lists the blobs that it was
 //! made from, so the rest follows without a look inside.
 
+use crate::model::GivenVectors;
 use std::collections::HashSet;
 use std::io::Read;
 
@@ -44,7 +45,8 @@ impl Store {
             names: names.iter().map(String::as_str).collect(),
         };
         let mut holders = HashSet::new();
-        for object in self.objects.list(BLOBS).await? {
+        let blobs = self.objects.list(BLOBS).await?;
+        for object in &blobs {
             if object.bytes <= MAX_TEXT_BYTES
                 && !results.contains(&object.path)
                 && let Some(blob) = self.objects.get(&object.path).await?
@@ -84,6 +86,10 @@ impl Store {
                 .values()
                 .for_each(|shared| _ = tainted.remove(shared));
         }
+        // Nothing tells which texts a shard held once it has expired.
+        let present: HashSet<&String> = blobs.iter().map(|object| &object.path).collect();
+        let is_clean = |shard| !holders.contains(&shard) && present.contains(&blob_path(shard));
+        self.remove_vectors(|shard, _| !shard.is_some_and(is_clean))?;
         tainted.retain(|blob| !in_use.contains(blob));
         // The records go last, so that a removal which is cut short can be repeated. So do the texts that lead to them.
         let derived = tainted.difference(&holders).map(|&blob| blob_path(blob));
@@ -132,8 +138,14 @@ struct Needles<'a> {
 }
 
 impl Needles<'_> {
-    /// What is not JSON, or JSON Lines, holds no texts.
+    /// Only JSON, JSON Lines and given vectors hold texts.
     fn is_in(&self, blob: &[u8]) -> bool {
+        if let Ok(given) = GivenVectors::read(blob) {
+            return self
+                .texts
+                .iter()
+                .any(|text| given.of_text.contains_key(&Digest::of(text)));
+        }
         let mut unpacked = Vec::new();
         let is_packed = (MultiGzDecoder::new(blob).take(MAX_TEXT_BYTES))
             .read_to_end(&mut unpacked)

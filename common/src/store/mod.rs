@@ -6,6 +6,7 @@
 //! v1/checkpoints/KEY/DIGEST       a training task's state, from one of its workers
 //! v1/checkpoints/KEY/STEP.json    the coordinator's commit of that state
 //! v1/log/NUMBER                   the coordinator's log
+//! v1/vectors/ENCODER.SHARD.ID     texts' vectors, which workers keep for each other
 //! ```
 
 mod checkpoints;
@@ -15,6 +16,7 @@ mod forgetting;
 mod objects;
 mod open;
 mod timeouts;
+mod vectors;
 mod whole;
 
 use std::time::Duration;
@@ -25,6 +27,7 @@ use bytes::Bytes;
 pub use checkpoints::Checkpoint;
 pub use failure::StoreError;
 pub use objects::Objects;
+pub use vectors::VectorCache;
 
 use crate::Digest;
 use crate::digest::json;
@@ -91,7 +94,7 @@ impl Store {
             return Ok(false);
         };
         let path = folder.join(blob_path(digest));
-        let hash = move || std::fs::File::open(path).and_then(Digest::of_reader);
+        let hash = move || std::fs::File::open(path).and_then(Digest::of_file);
         Ok(tokio::task::spawn_blocking(hash).await?.ok() != Some(digest))
     }
 

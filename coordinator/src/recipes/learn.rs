@@ -74,10 +74,7 @@ impl Trained {
 
     fn new(training: &TrainTask, trained: TrainOutput, kind: HeadKind) -> Result<Self, Stop> {
         Ok(Self {
-            encoder: EncoderSpec {
-                weights: trained.weights,
-                ..training.encoder.clone()
-            },
+            encoder: training.encoder.with_weights(trained.weights),
             head_kind: Some(kind),
             head: trained.head.context("training gave no head")?,
             pseudo_labels: None,
@@ -234,10 +231,7 @@ impl<'a> Plan<'a> {
         let title = "Shaping the space";
         let fine_tuned: TrainOutput = self.single(title, Task::Train(training))?.parse()?;
         state.losses.push((title.into(), fine_tuned.losses));
-        Ok(EncoderSpec {
-            weights: fine_tuned.weights,
-            ..encoder.clone()
-        })
+        Ok(encoder.with_weights(fine_tuned.weights))
     }
 
     pub(super) fn cluster(
@@ -251,7 +245,7 @@ impl<'a> Plan<'a> {
         let task = ClusterTask {
             vectors: vectors(&embedded),
             words: words(&embedded),
-            width: encoder.architecture.width,
+            width: encoder.width(),
             supervision: job.supervision,
             method,
             num_topics: job.learning.num_topics,
@@ -352,12 +346,7 @@ impl<'a> Plan<'a> {
             words: words(&embedded),
             parent_vectors: (state.parent.as_ref())
                 .filter(|_| state.parent_vectors != vectors(&embedded))
-                .map(|parent| {
-                    (
-                        parent.encoder.architecture.width,
-                        state.parent_vectors.clone(),
-                    )
-                }),
+                .map(|parent| (parent.encoder.width(), state.parent_vectors.clone())),
             cut: embedded
                 .iter()
                 .take(job.sample.len())

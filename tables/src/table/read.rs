@@ -1,5 +1,6 @@
 //! A table's header and a stream of its rows, whatever its format.
 
+use arrow_array::RecordBatch;
 use std::fmt::Display;
 
 use super::fault::Fault;
@@ -100,18 +101,29 @@ impl Table {
         as_lines: bool,
     ) -> Result<Self, InputError> {
         let name = input.to_string();
+        let first_expected = request.expected.first().copied().unwrap_or_default();
+        let is_bare = |batch: &RecordBatch| matches!(&batch.schema_ref().fields()[..], [only] if only.name().is_empty());
         let opened = match input {
             TableInput::Path(path) => Input::open(path, encoding, context).and_then(|file| {
                 let allowance = file.allowance;
                 Ok((
                     allowance,
                     if as_lines {
-                        file.bare(request.expected[0])
+                        file.bare(first_expected)
                     } else {
                         file.table(request)
                     }?,
                 ))
             }),
+            TableInput::Batches { batches, .. } if batches.first().is_some_and(is_bare) => {
+                let request = Request {
+                    expected: &[""],
+                    ..request
+                };
+                let named = |(_, rows)| (vec![first_expected.into()], rows);
+                parquet::read_batches(batches, request)
+                    .map(|contents| (Unpacked::UNLIMITED, (named(contents), Layout::Lines)))
+            }
             TableInput::Batches { batches, .. } => parquet::read_batches(batches, request)
                 .map(|contents| (Unpacked::UNLIMITED, (contents, Layout::Records))),
         };

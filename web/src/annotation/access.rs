@@ -54,7 +54,9 @@ impl PageAccess {
             Some(token) => token,
             None => {
                 // The same command makes the same token, so that an open page outlives a restart.
-                let secret = is_private.then(lasting_secret).flatten();
+                let secret = (is_private && !options.framed)
+                    .then(lasting_secret)
+                    .flatten();
                 let (secret, pairs) = (secret.unwrap_or_else(new_secret), pairs.canonicalize()?);
                 let digest = Digest::of(format!("{secret} {pairs:?} {:?}", options.by));
                 digest.to_string()[..TOKEN_LENGTH].into()

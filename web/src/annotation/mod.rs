@@ -13,7 +13,7 @@ use cctop::{Client, Context, TopicEditor};
 use cctop_common::cancel::Cleanup;
 use tokio::runtime::Runtime;
 
-pub use options::PageOptions;
+pub use options::{PageOptions, Step};
 use server::Server;
 
 /// A page that is being served. It stops when this is dropped.
@@ -42,6 +42,7 @@ impl AnnotationPage {
         let (session, server) =
             LiveSession::open(client, options, || Server::bind(page, &answers), context)?;
         let steps = match session.max_tokens() {
+            _ if !page.steps.is_empty() => page.steps.clone(),
             Some(max_tokens) => next_steps::after_asking(session.options(), max_tokens),
             None => next_steps::after_audit(session.options()),
         };

@@ -4,13 +4,8 @@ use std::path::{Path, PathBuf};
 
 use cctop::active::AskOptions;
 use cctop_common::model::DEFAULT_MAX_TOKENS;
-use serde::Serialize;
 
-#[derive(Clone, Serialize)]
-pub struct Step {
-    title: &'static str,
-    pub command: String,
-}
+use super::options::Step;
 
 pub fn after_audit(options: &AskOptions) -> Vec<Step> {
     let model = options.model.as_ref().expect("--audit requires it");
@@ -44,7 +39,7 @@ pub fn after_asking(options: &AskOptions, tokens: usize) -> Vec<Step> {
         learn.extend(options.cleaning.raw.then(|| "--raw-texts".into()));
         learn.extend(flag(
             "--max-tokens",
-            (tokens != DEFAULT_MAX_TOKENS).then_some(tokens),
+            (tokens != DEFAULT_MAX_TOKENS && options.texts.vectors.is_none()).then_some(tokens),
         ));
         learn.extend((options.tune != Some(true)).then(|| "--frozen".into()));
     }
@@ -79,7 +74,13 @@ fn answer_files(options: &AskOptions) -> impl Iterator<Item = &Path> {
 fn inputs<'a>(options: &AskOptions, pairs: impl IntoIterator<Item = &'a Path>) -> Vec<String> {
     let (source, columns) = (&options.texts, &options.texts.columns);
     [
-        source.paths().map(word).collect(),
+        source
+            .inputs
+            .iter()
+            .filter_map(|table| table.path())
+            .map(word)
+            .collect(),
+        flag("--vectors", source.vectors_path().map(word)),
         flag("--pairs", pairs.into_iter().map(word)),
         flag("--text-column", &columns.text),
         flag("--id-column", &columns.id),
@@ -107,12 +108,15 @@ fn word(path: impl Into<PathBuf>) -> String {
     }
 }
 
-fn step(title: &'static str, words: Vec<String>) -> Step {
+fn step(title: &str, words: Vec<String>) -> Step {
     let is_plain = |c: char| c.is_alphanumeric() || "-_./:,+@".contains(c);
     let quoted = words.iter().map(|word| match word.chars().all(is_plain) {
         true => word.clone(),
         false => format!("'{}'", word.replace('\'', r"'\''")),
     });
     let command = format!("cctop {}", Vec::from_iter(quoted).join(" "));
-    Step { title, command }
+    Step {
+        title: title.into(),
+        command,
+    }
 }

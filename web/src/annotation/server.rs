@@ -9,7 +9,7 @@ use std::sync::Arc;
 use anyhow::Result;
 use axum::extract::{DefaultBodyLimit, Request, State};
 use axum::http::{HeaderMap, HeaderValue, StatusCode, header};
-use axum::middleware::{Next, from_fn_with_state, map_response};
+use axum::middleware::{Next, from_fn_with_state, map_response_with_state};
 use axum::response::{IntoResponse, Response};
 use axum::routing::{get, post};
 use axum::serve::ListenerExt;
@@ -20,26 +20,28 @@ use serde::{Deserialize, Serialize};
 use tokio::runtime::Runtime;
 
 use super::access::{PageAccess, host_name};
-use super::next_steps::Step;
-use super::options::PageOptions;
+use super::options::{PageOptions, Step};
 
 /// A fixed port lets an open page find the program again after a restart.
 const USUAL_PORT: u16 = 8377;
 const MAX_REQUEST_BYTES: usize = 4096;
-const HEADERS: [(&str, &str); 4] = [
-    (
-        "content-security-policy",
-        "default-src 'self'; base-uri 'none'; form-action 'none'; frame-ancestors 'none'",
-    ),
+const POLICY: &str = "default-src 'self'; base-uri 'none'; form-action 'none'";
+const HEADERS: [(&str, &str); 3] = [
+    ("content-security-policy", POLICY),
     ("cache-control", "no-store"),
-    ("cross-origin-resource-policy", "same-origin"),
     ("x-content-type-options", "nosniff"),
+];
+/// A browser obeys both policies.
+const UNFRAMED_HEADERS: [(&str, &str); 2] = [
+    ("content-security-policy", "frame-ancestors 'none'"),
+    ("cross-origin-resource-policy", "same-origin"),
 ];
 
 pub struct Server {
     listener: TcpListener,
     pub address: SocketAddr,
     access: PageAccess,
+    framed: bool,
 }
 
 struct Shared {
@@ -88,6 +90,7 @@ impl Server {
             listener,
             address,
             access: PageAccess::new(options, pairs, address.ip().is_loopback())?,
+            framed: options.framed,
         })
     }
 
@@ -123,7 +126,7 @@ impl Server {
         }
         let router = router
             .layer(DefaultBodyLimit::max(MAX_REQUEST_BYTES))
-            .layer(map_response(add_headers))
+            .layer(map_response_with_state(self.framed, add_headers))
             .with_state(shared);
         self.listener.set_nonblocking(true)?;
         let _entered = runtime.enter();
@@ -134,9 +137,12 @@ impl Server {
     }
 }
 
-async fn add_headers(mut response: Response) -> Response {
-    for (name, value) in HEADERS {
-        (response.headers_mut()).insert(name, HeaderValue::from_static(value));
+async fn add_headers(State(framed): State<bool>, mut response: Response) -> Response {
+    for (name, value) in HEADERS
+        .into_iter()
+        .chain(UNFRAMED_HEADERS.into_iter().filter(|_| !framed))
+    {
+        (response.headers_mut()).append(name, HeaderValue::from_static(value));
     }
     response
 }

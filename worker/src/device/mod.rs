@@ -145,6 +145,13 @@ impl Hardware {
         }
     }
 
+    pub(crate) fn prediction_policy(&self, precision: Precision) -> PrecisionPolicy {
+        match self.kernels {
+            Some(_) => self.precision_policy(precision),
+            None => PrecisionPolicy::predicting_on_cpu(precision),
+        }
+    }
+
     /// The tokens in a micro-batch, so that its activations fit whatever the batch size.
     pub(crate) fn token_budget(&self, architecture: &Architecture, precision: Precision) -> usize {
         let per_token = self

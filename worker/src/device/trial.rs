@@ -113,8 +113,8 @@ fn flash_from(policy: PrecisionPolicy) -> usize {
             let policy = policy.with_attention(AttentionKernels::FlashFrom(from));
             best_seconds(policy.device, || {
                 let attention =
-                    Attention::forward(input.shallow_clone(), &batch, HEADS, 0.0, policy);
-                attention.backward(&batch, &attention.context)
+                    Attention::forward(input.shallow_clone(), &batch, HEADS, 0.0, None, policy);
+                attention.backward(&batch, &attention.context, None)
             })
         });
         flash < efficient

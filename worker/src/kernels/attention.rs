@@ -20,7 +20,19 @@ pub struct Attention {
     qkv: Tensor,
     heads: usize,
     dropout: f64,
+    bias: Option<Tensor>,
     saved: Saved,
+}
+
+/// Each distance from a key to a query in a batch, from the lowest. A relative bias has a float32 for each head
+/// and distance, which is added to the scores.
+pub fn distances(batch: &PackedBatch) -> Tensor {
+    let longest = aligned(batch.max_seqlen as i64);
+    Tensor::arange_start(
+        1 - longest,
+        longest,
+        (Kind::Int64, batch.input_ids.device()),
+    )
 }
 
 /// What a kernel keeps for its backward pass.
@@ -48,11 +60,14 @@ impl Attention {
         batch: &PackedBatch,
         heads: usize,
         dropout: f64,
+        bias: Option<&Tensor>,
         policy: PrecisionPolicy,
     ) -> Self {
-        let (context, saved) = match Kernel::select(&qkv, batch, heads, dropout, policy) {
+        let kernel = Kernel::select(&qkv, batch, heads, dropout, policy);
+        // Only padded texts can take a bias.
+        let (context, saved) = match kernel.map(|kernel| bias.map_or(kernel, |_| Kernel::Padded)) {
             Some(kernel) => {
-                let layout = Layout::new(kernel, &qkv, batch, heads, dropout);
+                let layout = Layout::new(kernel, &qkv, batch, heads, dropout, bias);
                 let [context, saved @ ..] = layout.forward(&qkv);
                 (context, Saved::Gpu(kernel, saved))
             }
@@ -62,7 +77,7 @@ impl Attention {
                     true => draw().int64_value(&[0]) as u64,
                     false => 0,
                 };
-                let shape = cpu_attention(batch, heads, dropout, dropout_seed);
+                let shape = cpu_attention(batch, heads, dropout, dropout_seed, bias);
                 (shape.forward(&qkv), Saved::Cpu { dropout_seed })
             }
         };
@@ -71,35 +86,55 @@ impl Attention {
             qkv,
             heads,
             dropout,
+            bias: bias.map(Tensor::shallow_clone),
             saved,
         }
     }
 
-    /// Returns the gradient of the queries, keys and values, given that of the context.
-    pub fn backward(&self, batch: &PackedBatch, grad_context: &Tensor) -> Tensor {
+    /// Returns the gradient of the queries, keys and values, given that of the context. Adds the bias's to `grad_bias`.
+    pub fn backward(
+        &self,
+        batch: &PackedBatch,
+        grad_context: &Tensor,
+        grad_bias: Option<&mut Tensor>,
+    ) -> Tensor {
         let (input, heads, dropout) = (&self.qkv, self.heads, self.dropout);
-        match self.saved {
-            Saved::Gpu(kernel, ref saved) => Layout::new(kernel, input, batch, heads, dropout)
-                .backward(input, &self.context, grad_context, saved),
-            Saved::Cpu { dropout_seed } => {
-                cpu_attention(batch, heads, dropout, dropout_seed).backward(input, grad_context)
-            }
+        let (bias, of_bias) = (self.bias.as_ref(), grad_bias.is_some());
+        let (grad, added) = match self.saved {
+            Saved::Gpu(kernel, ref saved) => Layout::new(
+                kernel, input, batch, heads, dropout, bias,
+            )
+            .backward(input, &self.context, grad_context, saved, of_bias),
+            Saved::Cpu { dropout_seed } => cpu_attention(batch, heads, dropout, dropout_seed, bias)
+                .backward(input, grad_context, of_bias),
+        };
+        if let Some((sum, added)) = grad_bias.zip(added) {
+            *sum += added;
         }
+        grad
     }
 }
 
-fn cpu_attention(
-    batch: &PackedBatch,
+fn cpu_attention<'a>(
+    batch: &'a PackedBatch,
     heads: usize,
     dropout: f64,
     dropout_seed: u64,
-) -> CpuAttention<'_> {
+    bias: Option<&'a Tensor>,
+) -> CpuAttention<'a> {
     CpuAttention {
         cu_seqlens: &batch.cu_seqlens,
         heads,
         dropout,
         dropout_seed,
+        bias,
     }
+}
+
+/// For each query and each key of a padded text, the place of their distance in a relative bias.
+fn distance_places(length: i64, device: Device) -> Tensor {
+    let positions = Tensor::arange(length, (Kind::Int64, device));
+    (positions.unsqueeze(1) - &positions + (length - 1)).view(-1)
 }
 
 fn head_dim(qkv: &Tensor, heads: usize) -> i64 {
@@ -153,6 +188,7 @@ impl<'a> Layout<'a> {
         batch: &'a PackedBatch,
         heads: usize,
         dropout: f64,
+        relative_bias: Option<&Tensor>,
     ) -> Self {
         let (head_dim, heads) = (head_dim(input, heads), heads as i64);
         let max_seqlen = aligned(batch.max_seqlen as i64);
@@ -160,13 +196,21 @@ impl<'a> Layout<'a> {
             let count = |end| Tensor::arange(end, (Kind::Int64, input.device()));
             let positions =
                 count(batch.tokens()) - batch.first_tokens().index_select(0, &batch.segment_ids);
-            let bias = Tensor::zeros([batch.texts(), max_seqlen], (input.kind(), input.device()))
-                .masked_fill_(
-                    &count(max_seqlen).ge_tensor(&batch.lengths()),
-                    f64::NEG_INFINITY,
-                )
-                .view([-1, 1, 1, max_seqlen])
-                .expand([-1, heads, max_seqlen, -1], false);
+            let mut bias =
+                Tensor::zeros([batch.texts(), max_seqlen], (input.kind(), input.device()))
+                    .masked_fill_(
+                        &count(max_seqlen).ge_tensor(&batch.lengths()),
+                        f64::NEG_INFINITY,
+                    )
+                    .view([-1, 1, 1, max_seqlen]);
+            if let Some(relative) = relative_bias {
+                let spread = relative.index_select(1, &distance_places(max_seqlen, input.device()));
+                bias = bias
+                    + spread
+                        .to_kind(input.kind())
+                        .view([1, heads, max_seqlen, max_seqlen]);
+            }
+            let bias = bias.expand([-1, heads, max_seqlen, -1], false);
             (positions + &batch.segment_ids * max_seqlen, bias)
         });
         Self {
@@ -199,7 +243,8 @@ impl<'a> Layout<'a> {
         context: &Tensor,
         grad_context: &Tensor,
         [logsumexp, seed, offset]: &[Tensor; 3],
-    ) -> Tensor {
+        of_bias: bool,
+    ) -> (Tensor, Option<Tensor>) {
         let [query, key, value] = &self.parts(qkv);
         let ([context], [grad]) = (&self.parts(context), &self.parts(grad_context));
         let AttentionOptions {
@@ -207,6 +252,7 @@ impl<'a> Layout<'a> {
             dropout,
             scale,
         } = self.options;
+        let mut grad_bias = None;
         let stacked = if self.kernel == Kernel::Flash {
             let cu_seqlens = &self.batch.device_cu_seqlens;
             let (grad_query, grad_key, grad_value) = Tensor::internal_flash_attention_backward(
@@ -216,17 +262,31 @@ impl<'a> Layout<'a> {
             Tensor::stack(&[grad_query, grad_key, grad_value], 1)
         } else {
             let (bias, cu_seqlens) = (self.bias(), self.cu_seqlens());
-            let (grad_query, ..) = Tensor::internal_efficient_attention_backward(
+            let (grad_query, _, _, grad_scores) = Tensor::internal_efficient_attention_backward(
                 grad, query, key, value, bias, context, cu_seqlens, cu_seqlens, max_seqlen,
-                max_seqlen, logsumexp, dropout, seed, offset, 0, false, scale, None, None, true,
+                max_seqlen, logsumexp, dropout, seed, offset, 0, of_bias, scale, None, None, true,
             );
+            grad_bias = of_bias.then(|| {
+                // The kernel may leave anything where a key is masked.
+                let is_masked = bias.expect("only padded texts have a bias").isinf();
+                let sums =
+                    grad_scores
+                        .masked_fill(&is_masked, 0)
+                        .sum_dim_intlist(0, false, Kind::Float);
+                let places = distance_places(max_seqlen, qkv.device());
+                Tensor::zeros(
+                    [self.heads, 2 * max_seqlen - 1],
+                    (Kind::Float, qkv.device()),
+                )
+                .index_add_(1, &places, &sums.flatten(1, 2))
+            });
             // The last argument makes the three gradients views of one stacked tensor.
             let (mut sizes, mut strides) = (grad_query.size(), grad_query.stride());
             sizes.insert(2, 3);
             strides.insert(2, sizes[3] * sizes[4]);
             grad_query.as_strided(sizes, strides, None)
         };
-        self.packed(&stacked)
+        (self.packed(&stacked), grad_bias)
     }
 
     fn bias(&self) -> Option<&Tensor> {

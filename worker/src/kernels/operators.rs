@@ -1,15 +1,35 @@
 //! The operators of a transformer layer, forward and backward: libtorch's, or our own CPU kernels.
 
+use std::cell::OnceCell;
 use std::time::Instant;
 
 use tch::{Kind, Tensor};
 
 use super::cpu::gemm::Gemm;
+use super::cpu::int8::{Int8Kernel, Int8Linear};
 use super::cpu::rowwise;
 use super::precision::PrecisionPolicy;
 use crate::ffi::operators::layer_norm_backward;
 
-/// The parameters of a linear layer or a LayerNorm, or their gradients.
+/// The parameters of a linear layer, or their gradients.
+pub struct Linear {
+    pub weight: Tensor,
+    pub bias: Option<Tensor>,
+    /// The copy that predicts in int8. It is made on first use, so the weights must not change afterwards.
+    int8: OnceCell<Option<Int8Linear>>,
+}
+
+impl Linear {
+    pub fn new(weight: Tensor, bias: Option<Tensor>) -> Self {
+        Self {
+            weight,
+            bias,
+            int8: OnceCell::new(),
+        }
+    }
+}
+
+/// The parameters of a LayerNorm, or their gradients.
 pub struct Affine {
     pub weight: Tensor,
     pub bias: Tensor,
@@ -45,25 +65,50 @@ pub struct Dropout(Option<(Tensor, f64)>);
 
 /// The methods that take a tensor by value may overwrite it.
 impl PrecisionPolicy {
-    fn gemm(self, layer: &Affine) -> Option<Gemm> {
-        let kind = match self.quantizes_to_int16 {
-            true => Kind::Int16,
-            false => self.matmul_kind,
+    fn gemm(self, layer: &Linear) -> Option<Gemm> {
+        let kind = match self.quantized_kind {
+            Some(Kind::Int16) => Kind::Int16,
+            _ => self.matmul_kind,
         };
         (self.custom_kernels).then(|| Gemm::select(&layer.weight, kind))?
     }
 
-    pub fn linear(self, layer: &Affine, input: &Tensor) -> Tensor {
-        match self.gemm(layer) {
-            Some(gemm) => gemm.linear(input, &layer.weight, &layer.bias),
-            None => input.linear(&layer.weight, Some(&layer.bias)),
+    fn int8(self, layer: &Linear) -> Option<&Int8Linear> {
+        let quantize = || {
+            Int8Linear::new(
+                Int8Kernel::available().next()?,
+                &layer.weight,
+                layer.bias.as_ref(),
+            )
+        };
+        (self.quantized_kind == Some(Kind::Int8))
+            .then(|| layer.int8.get_or_init(quantize).as_ref())?
+    }
+
+    pub fn linear(self, layer: &Linear, input: &Tensor) -> Tensor {
+        if let Some(int8) = self.int8(layer) {
+            return int8.apply(input);
+        }
+        let Linear { weight, bias, .. } = layer;
+        match (self.gemm(layer), bias) {
+            (Some(gemm), Some(bias)) => gemm.linear(input, weight, bias),
+            (Some(gemm), None) => gemm.linear(input, weight, &weight.select(1, 0).zeros_like()),
+            (None, _) => input.linear(weight, bias.as_ref()),
+        }
+    }
+
+    /// Computes `down(gelu(up(input)))`, and keeps nothing for a backward pass.
+    pub fn feed_forward(self, up: &Linear, down: &Linear, input: &Tensor) -> Tensor {
+        match (self.int8(up), self.int8(down)) {
+            (Some(up), Some(down)) => up.feed_forward(down, input),
+            _ => self.linear(down, &self.gelu(self.linear(up, input))),
         }
     }
 
     /// Adds to `grad_weight`, and returns the input's gradient. The bias's is left to whatever made `grad`.
     pub fn linear_backward(
         self,
-        layer: &Affine,
+        layer: &Linear,
         input: &Tensor,
         grad: &Tensor,
         grad_weight: &mut Tensor,
@@ -83,7 +128,8 @@ impl PrecisionPolicy {
     }
 
     /// Adds to the gradient of a linear layer's bias, given that of the layer's output.
-    pub fn add_grad_bias(self, grad: &Tensor, grad_bias: &mut Tensor) {
+    pub fn add_grad_bias(self, grad: &Tensor, grad_bias: Option<&mut Tensor>) {
+        let Some(grad_bias) = grad_bias else { return };
         if self.custom_kernels {
             *grad_bias += rowwise::column_sums(grad);
         } else {
@@ -95,8 +141,7 @@ impl PrecisionPolicy {
     pub fn matmul_flops(self) -> f64 {
         const SIDE: i64 = 576;
         let ones = |shape: &[i64]| Tensor::ones(shape, (self.matmul_kind, self.device));
-        let (weight, bias) = (ones(&[SIDE, SIDE]), ones(&[SIDE]));
-        let layer = Affine { weight, bias };
+        let layer = Linear::new(ones(&[SIDE, SIDE]), Some(ones(&[SIDE])));
         let once = |_| {
             let start = Instant::now();
             drop(self.linear(&layer, &layer.weight));
@@ -156,32 +201,52 @@ impl PrecisionPolicy {
                 );
                 (grad, grad_affine, dropout)
             }
-            SavedNorm::Libtorch([input, mean, rstd], dropout) => {
+            SavedNorm::Libtorch(saved, dropout) => {
                 let grad = self.residual_sum(branch, residual);
-                // A GPU sums over the tokens in float32, and a CPU in the type that it is given.
-                let [grad, input, mean, rstd, weight, bias] =
-                    [&grad, input, mean, rstd, &norm.weight, &norm.bias].map(|x| {
-                        match self.device.is_cuda() {
-                            true => x.shallow_clone(),
-                            false => x.to_kind(Kind::Float),
-                        }
-                    });
                 let [grad_input, grad_weight, grad_bias] =
-                    layer_norm_backward(&grad, [&input, &mean, &rstd], &weight, &bias);
-                let grad_input = self.hidden_of(grad_input.to_kind(self.residual_kind));
+                    self.layer_norm_backward(&grad, saved, &norm.weight, &norm.bias);
+                let grad_input = self.hidden_of(grad_input);
                 (grad_input, [grad_weight, grad_bias], dropout)
             }
         };
         grads.weight += grad_weight;
         grads.bias += grad_bias;
         let branch = dropout.backward(branch);
-        if let Some(grad_bias) = grad_branch_bias {
-            self.add_grad_bias(&branch, grad_bias);
-        }
+        self.add_grad_bias(&branch, grad_branch_bias);
         Hidden { residual, branch }
     }
 
-    pub fn gelu(self, mut x: Tensor) -> Tensor {
+    /// Returns the gradients of the input, the weight and the bias of libtorch's LayerNorm.
+    pub fn layer_norm_backward(
+        self,
+        grad: &Tensor,
+        [input, mean, rstd]: &[Tensor; 3],
+        weight: &Tensor,
+        bias: &Tensor,
+    ) -> [Tensor; 3] {
+        // A GPU sums over the tokens in float32, and a CPU in the type that it is given.
+        let [grad, input, mean, rstd, weight, bias] = [
+            &grad.to_kind(self.residual_kind),
+            input,
+            mean,
+            rstd,
+            weight,
+            bias,
+        ]
+        .map(|x| match self.device.is_cuda() {
+            true => x.shallow_clone(),
+            false => x.to_kind(Kind::Float),
+        });
+        let [grad_input, grad_weight, grad_bias] =
+            layer_norm_backward(&grad, [&input, &mean, &rstd], &weight, &bias);
+        [
+            grad_input.to_kind(self.residual_kind),
+            grad_weight,
+            grad_bias,
+        ]
+    }
+
+    fn gelu(self, mut x: Tensor) -> Tensor {
         if self.custom_kernels {
             rowwise::gelu(&mut x);
         } else {
@@ -203,7 +268,7 @@ impl PrecisionPolicy {
         self,
         saved: &SavedGelu,
         mut grad: Tensor,
-        grad_bias: &mut Tensor,
+        grad_bias: Option<&mut Tensor>,
     ) -> Tensor {
         let grad = match saved {
             SavedGelu::Input(input) => input.gelu_backward(&grad, "none"),

@@ -8,6 +8,7 @@ use serde::{Deserialize, Serialize};
 use tch::{Device, Kind};
 
 use super::cpu::gemm::Gemm;
+use super::cpu::int8::Int8Kernel;
 
 /// How a model computes: on which device, in which number types, and by which kernels.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -20,8 +21,8 @@ pub struct PrecisionPolicy {
     pub residual_kind: Kind,
     /// Whether our own CPU kernels stand in for libtorch's operators.
     pub custom_kernels: bool,
-    /// Whether those kernels quantise the float32 operands of matrix products to int16.
-    pub quantizes_to_int16: bool,
+    /// The integers to which those kernels quantise the float32 operands of matrix products. Int8 cannot train.
+    pub quantized_kind: Option<Kind>,
     /// The kernels that a GPU may use, or `None` on a CPU.
     pub gpu: Option<GpuKernels>,
 }
@@ -55,7 +56,9 @@ impl PrecisionPolicy {
         #[cfg(not(target_arch = "x86_64"))]
         let has_bfloat16 = false;
         let (wants_bfloat16, wants_int16) = match precision {
-            Precision::Fast => (has_bfloat16, !has_bfloat16 && Gemm::is_fastest_in_int16()),
+            Precision::Fast | Precision::Int8 => {
+                (has_bfloat16, !has_bfloat16 && Gemm::is_fastest_in_int16())
+            }
             Precision::Bfloat16 => (true, false),
             Precision::Int16 => (false, true),
             Precision::Auto | Precision::Float32 | Precision::Float16 => (false, false),
@@ -69,8 +72,24 @@ impl PrecisionPolicy {
             },
             residual_kind: Kind::Float,
             custom_kernels: true,
-            quantizes_to_int16: wants_int16 && Gemm::available(Kind::Int16).count() > 0,
+            quantized_kind: (wants_int16 && Gemm::available(Kind::Int16).count() > 0)
+                .then_some(Kind::Int16),
             gpu: None,
+        }
+    }
+
+    /// As [`on_cpu`](Self::on_cpu), for a model that is not being trained.
+    pub fn predicting_on_cpu(precision: Precision) -> Self {
+        let wants_int8 = matches!(
+            precision,
+            Precision::Fast | Precision::Auto | Precision::Int8
+        );
+        match wants_int8 && Int8Kernel::available().count() > 0 {
+            true => Self {
+                quantized_kind: Some(Kind::Int8),
+                ..Self::on_cpu(Precision::Float32)
+            },
+            false => Self::on_cpu(precision),
         }
     }
 
@@ -80,14 +99,16 @@ impl PrecisionPolicy {
             _ if !kernels.half_precision => Kind::Float,
             _ if !kernels.is_ampere_or_later => Kind::Half,
             Precision::Float16 => Kind::Half,
-            Precision::Fast | Precision::Auto | Precision::Bfloat16 => Kind::BFloat16,
+            Precision::Fast | Precision::Auto | Precision::Int8 | Precision::Bfloat16 => {
+                Kind::BFloat16
+            }
         };
         Self {
             device,
             matmul_kind: kind,
             residual_kind: kind,
             custom_kernels: false,
-            quantizes_to_int16: false,
+            quantized_kind: None,
             gpu: Some(kernels),
         }
     }
@@ -101,9 +122,9 @@ impl PrecisionPolicy {
 
     /// Estimates the memory that the forward pass keeps for the backward pass, for each token.
     pub fn activation_bytes_per_token(self, architecture: &Architecture) -> usize {
-        // A BERT layer keeps nine vectors of the hidden size and two of the intermediate size.
-        let numbers =
-            architecture.layers * (9 * architecture.width + 2 * architecture.feed_forward);
+        // A layer keeps nine vectors of the hidden size, and one of the intermediate size for each of its matrices.
+        let wide = architecture.feed_forward_matrices() * architecture.feed_forward;
+        let numbers = architecture.layers * (9 * architecture.width + wide);
         numbers * self.matmul_kind.elt_size_in_bytes()
     }
 
@@ -114,7 +135,8 @@ impl PrecisionPolicy {
     /// Names the precision that is really used, which need not be the one that was asked for.
     pub fn precision(self) -> Precision {
         match self.matmul_kind {
-            _ if self.quantizes_to_int16 => Precision::Int16,
+            _ if self.quantized_kind == Some(Kind::Int8) => Precision::Int8,
+            _ if self.quantized_kind.is_some() => Precision::Int16,
             Kind::Float => Precision::Float32,
             Kind::Half => Precision::Float16,
             _ => Precision::Bfloat16,

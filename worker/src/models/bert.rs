@@ -1,4 +1,4 @@
-//! BERT's forward and backward passes over packed tokens.
+//! The forward and backward passes of BERT, RoBERTa, DistilBERT and MPNet, over packed tokens.
 //!
 //! The backward pass is written out, so that gradients go straight into one float32 buffer and the
 //! table of word embeddings never gets a dense gradient of its own. Activations are [tokens, width].
@@ -7,9 +7,12 @@ use cctop_common::model::{Architecture, EncoderSpec, Family, Pooling};
 use tch::{Device, Kind, Tensor};
 
 use super::encoder::{BackwardPass, Encoder, TrainableEncoder};
+use super::pooling::{pool, unpool};
 use crate::batch::PackedBatch;
-use crate::kernels::attention::Attention;
-use crate::kernels::operators::{Affine, Dropout, Hidden, HiddenGrad, SavedGelu, SavedNorm};
+use crate::kernels::attention::{Attention, distances};
+use crate::kernels::operators::{
+    Affine, Dropout, Hidden, HiddenGrad, Linear, SavedGelu, SavedNorm,
+};
 use crate::kernels::precision::PrecisionPolicy;
 
 /// BERT's weights. A second one, of the same shape, holds their gradients.
@@ -21,16 +24,18 @@ pub struct Bert {
     position_embeddings: Tensor,
     /// Every token has the first type.
     token_type: Option<Tensor>,
+    /// MPNet's bias of the attention scores, for each bucket of distances and each head. All layers share it.
+    relative_bias: Option<Tensor>,
     norm: Affine,
     layers: Vec<Layer>,
 }
 
 struct Layer {
-    qkv: Affine,
-    out_proj: Affine,
+    qkv: Linear,
+    out_proj: Linear,
     attention_norm: Affine,
-    ffn_up: Affine,
-    ffn_down: Affine,
+    ffn_up: Linear,
+    ffn_down: Linear,
     output_norm: Affine,
 }
 
@@ -42,6 +47,8 @@ struct Tape {
     layers: Vec<LayerTape>,
     /// The gradient of the last of their outputs, once the backward pass has begun.
     gradient: Option<HiddenGrad>,
+    /// The sum over the layers so far.
+    grad_attention_bias: Option<Tensor>,
 }
 
 struct LayerTape(AttentionTape, FeedForwardTape);
@@ -82,14 +89,14 @@ impl Encoder for Bert {
     fn encode(&self, batch: &PackedBatch) -> Tensor {
         let policy = self.policy;
         let (mut x, _) = self.embed(batch);
+        let bias = self.attention_bias(batch);
         for layer in &self.layers {
-            let (attended, _) = self.attend(layer, x, batch, 0.0);
-            let activated = policy.gelu(policy.linear(&layer.ffn_up, &attended.branch));
-            let ffn_output = policy.linear(&layer.ffn_down, &activated);
+            let (attended, _) = self.attend(layer, x, batch, bias.as_ref(), 0.0);
+            let ffn_output = policy.feed_forward(&layer.ffn_up, &layer.ffn_down, &attended.branch);
             (x, _) =
                 self.add_and_norm(&layer.output_norm, Some(ffn_output), attended.residual, 0.0);
         }
-        self.pool(&x.residual, batch)
+        pool(self.pooling, &x.residual, batch)
     }
 }
 
@@ -137,18 +144,20 @@ impl Bert {
                 .expect("the checkpoint fits the architecture")
         };
         let (word_embeddings, position_embeddings) = (next(), next());
-        let token_type = (architecture.family != Family::Distilbert).then(|| next().get(0));
+        let token_type = architecture.family.has_token_types().then(|| next().get(0));
+        let relative_bias = (architecture.family == Family::Mpnet).then(&mut next);
+        let linear = |Affine { weight, bias }| Linear::new(weight, Some(bias));
         let mut affine = || Affine {
             weight: next(),
             bias: next(),
         };
         let norm = affine();
         let layer = |_| Layer {
-            qkv: affine(),
-            out_proj: affine(),
+            qkv: linear(affine()),
+            out_proj: linear(affine()),
             attention_norm: affine(),
-            ffn_up: affine(),
-            ffn_down: affine(),
+            ffn_up: linear(affine()),
+            ffn_down: linear(affine()),
             output_norm: affine(),
         };
         let layers = (0..architecture.layers).map(layer).collect();
@@ -159,6 +168,7 @@ impl Bert {
             word_embeddings,
             position_embeddings,
             token_type,
+            relative_bias,
             norm,
             layers,
         }
@@ -171,9 +181,9 @@ impl Bert {
         if dropout.dropped_any() {
             x = self.policy.hidden_of(kept);
         }
-        let mut layers = Vec::new();
+        let (mut layers, bias) = (Vec::new(), self.attention_bias(batch));
         for layer in &self.layers {
-            let (attended, attention) = self.attend(layer, x, batch, dropout_share);
+            let (attended, attention) = self.attend(layer, x, batch, bias.as_ref(), dropout_share);
             let (output, feed_forward) = self.feed_forward(layer, attended, dropout_share);
             x = output;
             layers.push(LayerTape(attention, feed_forward));
@@ -183,8 +193,9 @@ impl Bert {
             dropout,
             layers,
             gradient: None,
+            grad_attention_bias: bias.as_ref().map(Tensor::zeros_like),
         };
-        (self.pool(&x.residual, batch), tape)
+        (pool(self.pooling, &x.residual, batch), tape)
     }
 
     /// Adds to `grads` the weights' gradients, given that of the pooled vectors. It goes on from where the last
@@ -198,18 +209,30 @@ impl Bert {
         grads: &mut Self,
     ) {
         let policy = self.policy;
-        let mut gradient =
-            (tape.gradient.take()).unwrap_or_else(|| (None, self.unpool(grad_pooled, batch)));
+        let mut gradient = (tape.gradient.take()).unwrap_or_else(|| {
+            (
+                None,
+                unpool(self.pooling, grad_pooled, batch, policy.residual_kind),
+            )
+        });
         let tapes = (self.layers.iter().zip(&mut grads.layers))
             .skip(lowest)
             .zip(tape.layers.split_off(lowest));
         for ((layer, grads), LayerTape(attention, feed_forward)) in tapes.rev() {
             gradient = self.feed_forward_backward(layer, feed_forward, gradient, grads);
-            gradient = self.attend_backward(layer, attention, batch, gradient, grads);
+            let of_bias = tape.grad_attention_bias.as_mut();
+            gradient = self.attend_backward(layer, attention, batch, gradient, grads, of_bias);
         }
         if lowest > 0 {
             tape.gradient = Some(gradient);
             return;
+        }
+        if let Some((table, grad)) = grads
+            .relative_bias
+            .as_mut()
+            .zip(tape.grad_attention_bias.as_ref())
+        {
+            let _ = table.index_add_(0, &distance_buckets(batch), &grad.tr());
         }
         if tape.dropout.dropped_any() {
             let sum = policy.residual_sum(gradient.0, gradient.1);
@@ -240,16 +263,25 @@ impl Bert {
         self.add_and_norm(&self.norm, None, sum, 0.0)
     }
 
+    fn attention_bias(&self, batch: &PackedBatch) -> Option<Tensor> {
+        let by_distance = self
+            .relative_bias
+            .as_ref()?
+            .index_select(0, &distance_buckets(batch));
+        Some(by_distance.tr().to_kind(Kind::Float).contiguous())
+    }
+
     fn attend(
         &self,
         layer: &Layer,
         x: Hidden,
         batch: &PackedBatch,
+        bias: Option<&Tensor>,
         dropout: f64,
     ) -> (Hidden, AttentionTape) {
         let (policy, heads) = (self.policy, self.architecture.heads);
         let qkv = policy.linear(&layer.qkv, &x.branch);
-        let attention = Attention::forward(qkv, batch, heads, dropout, policy);
+        let attention = Attention::forward(qkv, batch, heads, dropout, bias, policy);
         let projected = Some(policy.linear(&layer.out_proj, &attention.context));
         let (output, norm) =
             self.add_and_norm(&layer.attention_norm, projected, x.residual, dropout);
@@ -268,16 +300,17 @@ impl Bert {
         batch: &PackedBatch,
         gradient: HiddenGrad,
         grads: &mut Layer,
+        grad_attention_bias: Option<&mut Tensor>,
     ) -> HiddenGrad {
         let (policy, norm, out_proj) = (self.policy, &layer.attention_norm, &mut grads.out_proj);
-        let (of_norm, of_bias) = (&mut grads.attention_norm, Some(&mut out_proj.bias));
+        let (of_norm, of_bias) = (&mut grads.attention_norm, out_proj.bias.as_mut());
         let sum = policy.add_and_norm_backward(norm, &tape.norm, gradient, of_norm, of_bias);
         let context = &tape.attention.context;
         let branch =
             policy.linear_backward(&layer.out_proj, context, &sum.branch, &mut out_proj.weight);
-        let branch = tape.attention.backward(batch, &branch);
-        let Affine { weight, bias } = &mut grads.qkv;
-        policy.add_grad_bias(&branch, bias);
+        let branch = tape.attention.backward(batch, &branch, grad_attention_bias);
+        let Linear { weight, bias, .. } = &mut grads.qkv;
+        policy.add_grad_bias(&branch, bias.as_mut());
         let branch = policy.linear_backward(&layer.qkv, &tape.input, &branch, weight);
         (Some(branch), sum.residual)
     }
@@ -304,17 +337,17 @@ impl Bert {
         grads: &mut Layer,
     ) -> HiddenGrad {
         let (policy, norm) = (self.policy, &layer.output_norm);
-        let Affine { weight, bias } = &mut grads.ffn_down;
+        let Linear { weight, bias, .. } = &mut grads.ffn_down;
         let sum = policy.add_and_norm_backward(
             norm,
             &tape.norm,
             gradient,
             &mut grads.output_norm,
-            Some(bias),
+            bias.as_mut(),
         );
         let branch = policy.linear_backward(&layer.ffn_down, &tape.activated, &sum.branch, weight);
-        let Affine { weight, bias } = &mut grads.ffn_up;
-        let branch = policy.gelu_backward(&tape.gelu, branch, bias);
+        let Linear { weight, bias, .. } = &mut grads.ffn_up;
+        let branch = policy.gelu_backward(&tape.gelu, branch, bias.as_mut());
         let branch = policy.linear_backward(&layer.ffn_up, &tape.input, &branch, weight);
         (Some(branch), sum.residual)
     }
@@ -329,35 +362,13 @@ impl Bert {
         let epsilon = self.architecture.norm_epsilon;
         (self.policy).add_and_norm(norm, branch, stream, epsilon, dropout)
     }
+}
 
-    fn pool(&self, x: &Tensor, batch: &PackedBatch) -> Tensor {
-        match self.pooling {
-            Pooling::Cls => x
-                .index_select(0, &batch.first_tokens())
-                .to_kind(Kind::Float),
-            Pooling::Mean => {
-                let mut sums = Tensor::zeros(
-                    [batch.texts(), self.architecture.width as i64],
-                    (Kind::Float, x.device()),
-                );
-                sums.index_add_(0, &batch.segment_ids, &x.to_kind(Kind::Float)) / batch.lengths()
-            }
-        }
-    }
-
-    fn unpool(&self, gradient: &Tensor, batch: &PackedBatch) -> Tensor {
-        let kind = self.policy.residual_kind;
-        match self.pooling {
-            Pooling::Cls => {
-                let mut spread = Tensor::zeros(
-                    [batch.tokens(), self.architecture.width as i64],
-                    (kind, gradient.device()),
-                );
-                spread.index_add_(0, &batch.first_tokens(), &gradient.to_kind(kind))
-            }
-            Pooling::Mean => (gradient / batch.lengths())
-                .to_kind(kind)
-                .index_select(0, &batch.segment_ids),
-        }
-    }
+/// MPNet's bucket for each of a batch's [`distances`]: one for each below 8, and then one for each doubling of the
+/// square, up to 16 in each direction.
+fn distance_buckets(batch: &PackedBatch) -> Tensor {
+    let distances = distances(batch);
+    let squares = distances.square();
+    let near = distances.abs().clamp_max(8) + distances.lt(0) * 16;
+    (7..14).fold(near, |bucket, power| bucket + squares.ge(1 << power))
 }

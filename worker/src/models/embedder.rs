@@ -8,6 +8,7 @@ use cctop_common::InputError;
 use cctop_common::model::EncoderSpec;
 use tch::{Kind, Tensor};
 
+use super::projections::Projections;
 use super::weights::Weights;
 use super::{Encoder, build_encoder};
 use crate::batch::{Tokenizer, Tokens, split_by_budget};
@@ -19,6 +20,7 @@ use crate::tensors::{NamedTensors, indices, l2_normalize};
 pub struct Embedder {
     pub tokenizer: Tokenizer,
     encoder: Box<dyn Encoder>,
+    projections: Projections,
     normalizes: bool,
     can_overflow: bool,
     /// It falls when memory runs out.
@@ -30,6 +32,7 @@ impl Embedder {
         spec: &EncoderSpec,
         tokenizer: Tokenizer,
         weights: &Weights,
+        projections: Projections,
         policy: PrecisionPolicy,
         token_budget: usize,
     ) -> Self {
@@ -38,6 +41,7 @@ impl Embedder {
         Self {
             tokenizer,
             encoder: build_encoder(spec, policy, tensors.collect()),
+            projections,
             normalizes: spec.normalize,
             can_overflow: policy.matmul_kind == Kind::Half,
             token_budget: token_budget.into(),
@@ -60,7 +64,10 @@ impl Embedder {
             let message = "this encoder's numbers are too large for float16";
             return Err(InputError::new(message, "pass --precision float32").into());
         }
-        let pooled = pooled.index_select(0, &indices(rows, pooled.device()));
+        let pooled = self
+            .projections
+            .apply(&pooled)
+            .index_select(0, &indices(rows, pooled.device()));
         Ok(match self.normalizes {
             true => l2_normalize(&pooled),
             false => pooled,

@@ -6,7 +6,10 @@ mod bert;
 pub mod embedder;
 mod encoder;
 pub mod head;
+mod modern_bert;
 mod multi_label_tensors;
+mod pooling;
+pub mod projections;
 pub mod weights;
 mod word_tensors;
 
@@ -17,6 +20,7 @@ pub use encoder::{Encoder, TrainableEncoder};
 
 use crate::kernels::precision::PrecisionPolicy;
 use bert::{Bert, TrainableBert};
+use modern_bert::{ModernBert, TrainableModernBert};
 
 /// Builds the encoder of the spec's family. `weights` come in the order of [`weights::Weights`].
 pub fn build_encoder(
@@ -25,9 +29,11 @@ pub fn build_encoder(
     weights: Vec<Tensor>,
 ) -> Box<dyn Encoder> {
     match spec.architecture.family {
-        Family::Bert | Family::Roberta | Family::Distilbert => {
+        Family::Bert | Family::Roberta | Family::Distilbert | Family::Mpnet => {
             Box::new(Bert::new(spec, policy, weights))
         }
+        Family::Modernbert => Box::new(ModernBert::new(spec, policy, weights)),
+        Family::Given => unreachable!("given vectors are looked up"),
     }
 }
 
@@ -39,9 +45,16 @@ pub fn build_trainable_encoder(
     grads: Vec<Tensor>,
 ) -> Box<dyn TrainableEncoder> {
     match spec.architecture.family {
-        Family::Bert | Family::Roberta | Family::Distilbert => Box::new(TrainableBert {
-            weights: Bert::new(spec, policy, weights),
-            grads: Bert::new(spec, policy, grads),
+        Family::Bert | Family::Roberta | Family::Distilbert | Family::Mpnet => {
+            Box::new(TrainableBert {
+                weights: Bert::new(spec, policy, weights),
+                grads: Bert::new(spec, policy, grads),
+            })
+        }
+        Family::Given => unreachable!("given vectors are never tuned"),
+        Family::Modernbert => Box::new(TrainableModernBert {
+            weights: ModernBert::new(spec, policy, weights),
+            grads: ModernBert::new(spec, policy, grads),
         }),
     }
 }

@@ -1,17 +1,25 @@
 //! An encoder's tensors in one fixed order, whatever its family calls them.
 
 use anyhow::{Result, ensure};
+use bytes::Bytes;
 use cctop_common::model::{Architecture, Family};
 use rand::prelude::*;
 use tch::{Kind, Tensor};
 
 use crate::kernels::precision::PrecisionPolicy;
-use crate::tensors::NamedTensors;
+use crate::tensors::{NamedTensors, damaged};
 
 /// The place of the table of words in that order.
 pub const WORDS: usize = 0;
+const MPNET_BUCKETS: usize = 32;
+
 /// The layers come last in that order.
-pub const TENSORS_IN_A_LAYER: usize = 12;
+pub fn tensors_in_a_layer(family: Family) -> usize {
+    match family {
+        Family::Modernbert => 6,
+        _ => 12,
+    }
+}
 
 pub struct Weights {
     /// In the order that the encoder reads them.
@@ -29,12 +37,21 @@ struct Slot {
 }
 
 impl Weights {
-    pub fn read(file: &[u8], architecture: &Architecture) -> Result<Self> {
-        let mut named: NamedTensors = NamedTensors::read(file)?
-            .0
-            .into_iter()
-            .map(|(name, tensor)| (plain_name(&name), tensor))
-            .collect();
+    pub fn read(
+        files: impl Iterator<Item = Result<Bytes>>,
+        architecture: &Architecture,
+    ) -> Result<Self> {
+        let mut named = NamedTensors::default();
+        for file in files {
+            let tensors = NamedTensors::read(&file?).map_err(damaged)?.0.into_iter();
+            named
+                .0
+                .extend(tensors.map(|(name, tensor)| (plain_name(&name), tensor)));
+        }
+        Ok(Self::of(named, architecture).map_err(damaged)?)
+    }
+
+    fn of(mut named: NamedTensors, architecture: &Architecture) -> Result<Self> {
         let slots = slots(architecture);
         let tensors = slots.iter().map(|slot| {
             let mut parts = slot
@@ -88,7 +105,7 @@ impl Weights {
 
 /// Without the prefix of a model that has a task's head, and without TensorFlow's names.
 fn plain_name(name: &str) -> String {
-    let bare = ["bert.", "roberta.", "distilbert."]
+    let bare = ["bert.", "roberta.", "distilbert.", "mpnet.", "model."]
         .iter()
         .find_map(|prefix| name.strip_prefix(prefix));
     bare.unwrap_or(name)
@@ -130,6 +147,19 @@ fn slots(architecture: &Architecture) -> Vec<Slot> {
                 &["output.LayerNorm"],
             ],
         ),
+        Family::Mpnet => (
+            "encoder",
+            [
+                &["attention.attn.q", "attention.attn.k", "attention.attn.v"],
+                &["attention.attn.o"],
+                &["attention.LayerNorm"],
+                &["intermediate.dense"],
+                &["output.dense"],
+                &["output.LayerNorm"],
+            ],
+        ),
+        Family::Modernbert => return modern_bert_slots(architecture),
+        Family::Given => return Vec::new(),
         Family::Distilbert => (
             "transformer",
             [
@@ -155,7 +185,17 @@ fn slots(architecture: &Architecture) -> Vec<Slot> {
         table("word", None),
         table("position", Some(architecture.positions)),
     ];
-    slots.extend((architecture.family != Family::Distilbert).then(|| table("token_type", None)));
+    slots.extend(
+        architecture
+            .family
+            .has_token_types()
+            .then(|| table("token_type", None)),
+    );
+    slots.extend((architecture.family == Family::Mpnet).then(|| Slot {
+        names: vec!["encoder.relative_attention_bias.weight".into()],
+        shape: vec![Some(MPNET_BUCKETS), Some(architecture.heads)],
+        in_product: false,
+    }));
     slots.extend(affine(vec!["embeddings.LayerNorm".into()], vec![width]));
     for layer in 0..architecture.layers {
         for (names, shape) in modules.iter().zip(shapes) {
@@ -167,6 +207,41 @@ fn slots(architecture: &Architecture) -> Vec<Slot> {
                 shape.to_vec(),
             ));
         }
+    }
+    slots
+}
+
+fn modern_bert_slots(architecture: &Architecture) -> Vec<Slot> {
+    let Architecture {
+        width,
+        feed_forward,
+        layers,
+        ..
+    } = *architecture;
+    let slot = |module: &str, shape: &[usize]| Slot {
+        names: vec![format!("{module}.weight")],
+        shape: shape.iter().copied().map(Some).collect(),
+        in_product: shape.len() == 2,
+    };
+    let words = Slot {
+        names: vec!["embeddings.tok_embeddings.weight".into()],
+        shape: vec![None, Some(width)],
+        in_product: false,
+    };
+    let mut slots = vec![words, slot("embeddings.norm", &[width])];
+    for layer in 0..layers {
+        let own = |module: &str, shape: &[usize]| slot(&format!("layers.{layer}.{module}"), shape);
+        slots.extend([
+            own("attn.Wqkv", &[3 * width, width]),
+            own("attn.Wo", &[width, width]),
+            own("mlp_norm", &[width]),
+            own("mlp.Wi", &[2 * feed_forward, width]),
+            own("mlp.Wo", &[width, feed_forward]),
+            match layer + 1 {
+                next if next < layers => slot(&format!("layers.{next}.attn_norm"), &[width]),
+                _ => slot("final_norm", &[width]),
+            },
+        ]);
     }
     slots
 }
@@ -186,7 +261,7 @@ impl Weights {
                 .map(|side| side.unwrap_or(vocabulary) as i64)
                 .collect();
             shape[0] *= slot.names.len() as i64;
-            let centre = if slot.names[0].ends_with("Norm.weight") {
+            let centre = if slot.names[0].to_lowercase().ends_with("norm.weight") {
                 1.0
             } else {
                 0.0

@@ -85,6 +85,14 @@ pub fn run(options: ServeOptions, on_ready: &dyn Fn(&str)) -> Result<()> {
 
     let files = FileSystem::default();
     let mut folder = ModelFolder::read(&options.model, &files)?;
+    if folder.classifier.encoder.is_given() {
+        let message = "this model was learnt from given vectors, and has no encoder to serve with";
+        return Err(cctop_common::InputError::new(
+            message,
+            "use `cctop predict --vectors`, or move to an encoder with `cctop update --encoder`",
+        )
+        .into());
+    }
     folder.classifier.head.set_strictness(options.strictness)?;
     folder.classifier.ranks = Some(MAX_RANKED);
     let mut predictor =
@@ -95,7 +103,7 @@ pub fn run(options: ServeOptions, on_ready: &dyn Fn(&str)) -> Result<()> {
             Ok((content.with_context(|| format!("cannot read `{}`", path.display()))?).into())
         })?;
     // A model that cannot predict fails here, and not at its first caller.
-    predictor.predict(&["ready".into()])?;
+    predictor.predict(&["ready".into()], None)?;
 
     let (queue, batcher) = batching::queue(options.queue);
     let metrics = Arc::new(Metrics::new(folder.model.id));
@@ -131,7 +139,7 @@ pub fn run(options: ServeOptions, on_ready: &dyn Fn(&str)) -> Result<()> {
     on_ready(&ports.url);
     // The routes hold the queue, so this returns when the last connection has closed.
     batcher.run(
-        |texts| predictor.predict(texts),
+        |texts| predictor.predict(texts, None),
         |batch| metrics.count_batch(&batch),
     )
 }

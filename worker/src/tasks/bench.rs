@@ -6,7 +6,6 @@ use anyhow::Result;
 use cctop_common::job::bench::{Benchmark, Speed};
 use cctop_common::job::output::BenchOutput;
 use cctop_common::job::schedule::Schedule;
-use cctop_common::options::Precision;
 use rand::prelude::*;
 use rand::rngs::ChaCha8Rng;
 
@@ -43,6 +42,7 @@ pub fn run(
         examples: (0..steps * schedule.batch as u64).map(pair).collect(),
         // So that a step's work does not depend on how many steps are timed.
         chains_examples: false,
+        projections: context.projections(encoder)?,
         loss: Loss::Contrastive,
         schedule: Schedule {
             min_delta: None,
@@ -76,22 +76,16 @@ pub fn run(
     let step_seconds = (synchronized_now(context) - start).as_secs_f64() / benchmark.steps as f64;
     drop(trainer);
 
-    // Prediction keeps float32 on a CPU unless another precision was asked for.
-    let prediction_precision = if benchmark.precision == Precision::Fast {
-        Precision::Auto
-    } else {
-        benchmark.precision
-    };
     let speed = Speed {
         pairs_per_second: schedule.batch as f64 / step_seconds,
         step_ms: step_seconds * 1e3,
         batch: schedule.batch,
         tokens_per_step: tokens as f64 / benchmark.steps as f64,
         precision: policy.precision(),
-        texts_per_second: embedding_speed(context, benchmark, prediction_precision)?,
+        texts_per_second: embedding_speed(context, benchmark)?,
         prediction_precision: context
             .hardware
-            .precision_policy(prediction_precision)
+            .prediction_policy(benchmark.precision)
             .precision(),
         device: context.hardware.name.clone(),
         threads: tch::get_num_threads() as usize,
@@ -102,12 +96,8 @@ pub fn run(
 }
 
 /// Returns the texts embedded per second, from strings to vectors on the host.
-fn embedding_speed(
-    context: &TaskContext,
-    benchmark: &Benchmark,
-    precision: Precision,
-) -> Result<f64> {
-    let embedder = context.embedder(&benchmark.encoder, precision)?;
+fn embedding_speed(context: &TaskContext, benchmark: &Benchmark) -> Result<f64> {
+    let embedder = context.embedder(&benchmark.encoder, benchmark.precision)?;
     let texts = context.texts(benchmark.shards[0])?;
     let embed = |texts| anyhow::Ok(to_vec(&embedder.embed(&embedder.tokenizer.tokens(texts)?)?));
     embed(&texts[..texts.len().min(64)])?;

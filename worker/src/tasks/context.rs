@@ -17,11 +17,12 @@ use tokio::runtime::Handle;
 
 use crate::batch::{Tokenizer, Tokens};
 use crate::device::Hardware;
-use crate::inference::{self, damaged};
+use crate::inference;
 use crate::models::embedder::Embedder;
 use crate::models::head::{Head, HeadInput};
+use crate::models::projections::Projections;
 use crate::models::weights::Weights;
-use crate::tensors::from_array;
+use crate::tensors::{damaged, from_array};
 
 /// The callback through which a task reports its progress.
 pub type OnProgress<'a> = &'a dyn Fn(Progress);
@@ -78,12 +79,16 @@ impl TaskContext {
         inference::read_encoder(encoder, &|blob| self.get(blob))
     }
 
+    pub fn projections(&self, encoder: &EncoderSpec) -> Result<Projections> {
+        Projections::read(encoder, self.hardware.device, &|blob| self.get(blob))
+    }
+
     pub fn embedder(&self, encoder: &EncoderSpec, precision: Precision) -> Result<Embedder> {
         inference::load_embedder(encoder, precision, &self.hardware, &|blob| self.get(blob))
     }
 
     pub fn head(&self, blob: Digest, kind: HeadKind, encoder: &EncoderSpec) -> Result<Head> {
-        Ok(Head::read(&self.get(blob)?, kind, encoder.architecture.width).map_err(damaged)?)
+        Ok(Head::read(&self.get(blob)?, kind, encoder.width()).map_err(damaged)?)
     }
 
     /// Reads blobs of word counts, and joins their texts.
@@ -102,7 +107,7 @@ impl TaskContext {
         vectors: &[Digest],
         words: &[Digest],
     ) -> Result<HeadInput> {
-        let vectors = from_array(self.vectors(vectors, encoder.architecture.width)?.view());
+        let vectors = from_array(self.vectors(vectors, encoder.width())?.view());
         let dense = inference::read_dense(encoder, &|blob| self.get(blob))?;
         Ok(HeadInput::new(vectors, dense.as_ref(), self.words(words)?))
     }

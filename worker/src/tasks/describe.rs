@@ -16,7 +16,9 @@ use cctop_common::job::output::Output;
 use cctop_common::job::supervision::{PseudoLabels, Supervision};
 use cctop_common::job::task::DescribeTask;
 use cctop_common::job::update::ParentPrediction;
-use cctop_common::model::{self, Curve, HEAD_FILE, Model, Origin, SAMPLE_FILE, TOPICS_FILE};
+use cctop_common::model::{
+    self, Curve, GivenVectors, HEAD_FILE, Model, Origin, SAMPLE_FILE, TOPICS_FILE, WEIGHTS_FILE,
+};
 use cctop_common::options::{Learning, Recipe};
 use cctop_tables::records::record;
 use cctop_tables::table::{Cell, Column};
@@ -45,11 +47,18 @@ pub fn run(context: &TaskContext, task: &DescribeTask) -> Result<Output> {
         files.insert(path, context.put(readable)?);
     }
     files.extend(job.records.clone());
+    let sample = sample_file(&exemplars, &texts, &ids)?;
+    if encoder.is_given() {
+        let mut tables = vec![sample.clone().into()];
+        for &blob in job.records.values() {
+            tables.push(context.get(blob)?);
+        }
+        let mut given = GivenVectors::read(&context.get(encoder.weights)?)?;
+        given.keep_texts_of(&tables)?;
+        files.insert(WEIGHTS_FILE.into(), context.put(given.write()?)?);
+    }
     files.extend([
-        (
-            SAMPLE_FILE.into(),
-            context.put(sample_file(&exemplars, &texts, &ids)?)?,
-        ),
+        (SAMPLE_FILE.into(), context.put(sample)?),
         (HEAD_FILE.into(), context.put(head.write()?)?),
         (TOPICS_FILE.into(), context.put(model.to_file())?),
     ]);
@@ -83,7 +92,8 @@ fn make_model(
         labels.reliability = frozen.reliability;
     }
     let unit_vectors = to_array(&l2_normalize(&input.vectors));
-    let has_support = encoder.cleaning.is_some() && job.learning.recipe == Recipe::Default;
+    let has_support = (encoder.cleaning.is_some() || encoder.is_given())
+        && job.learning.recipe == Recipe::Default;
     let unmapped = has_support.then(|| to_array(&l2_normalize(&input.unmapped)));
     let cleaner = Cleaner::new(&encoder.cleaning.clone().unwrap_or_default())?;
     let cleaned: Vec<String> = texts

@@ -27,15 +27,21 @@ pub fn run(
 ) -> Result<EmbedOutput> {
     let is_same = |it: &CachedVectorizer| it.encoder == *encoder && it.precision == precision;
     let blobs = &|blob| context.get(blob);
-    let cached = match cache.take().filter(is_same) {
+    let mut cached = match cache.take().filter(is_same) {
         Some(cached) => cached,
-        None => CachedVectorizer {
-            encoder: encoder.clone(),
-            precision,
-            vectorizer: Vectorizer::load(encoder, precision, &context.hardware, blobs)?,
-        },
+        None => {
+            let mut vectorizer = Vectorizer::load(encoder, precision, &context.hardware, blobs)?;
+            vectorizer.cache_in(&context.store, encoder, precision, &context.hardware)?;
+            CachedVectorizer {
+                encoder: encoder.clone(),
+                precision,
+                vectorizer,
+            }
+        }
     };
-    let (vectors, tokens) = cached.vectorizer.vectors(&context.texts(shard)?)?;
+    let (vectors, tokens) = cached
+        .vectorizer
+        .vectors(&context.texts(shard)?, shard.blob)?;
     *cache = Some(cached);
     Ok(EmbedOutput {
         vectors: context.put(arrays::to_bytes(&to_vec(&vectors)))?,

@@ -27,13 +27,24 @@ pub fn run(
     let blobs = &|blob| context.get(blob);
     let mut cached = match cache.take().filter(is_same) {
         Some(cached) => cached,
-        None => CachedPredictor {
-            classifier: classifier.clone(),
-            precision,
-            predictor: Predictor::load(classifier, precision, &context.hardware, blobs)?,
-        },
+        None => {
+            let mut predictor = Predictor::load(classifier, precision, &context.hardware, blobs)?;
+            (predictor.vectorizer).cache_in(
+                &context.store,
+                &classifier.encoder,
+                precision,
+                &context.hardware,
+            )?;
+            CachedPredictor {
+                classifier: classifier.clone(),
+                precision,
+                predictor,
+            }
+        }
     };
-    let (predictions, truncated) = cached.predictor.predict(&context.texts(shard)?)?;
+    let (predictions, truncated) = cached
+        .predictor
+        .predict(&context.texts(shard)?, Some(shard.blob))?;
     *cache = Some(cached);
     Ok(PredictOutput {
         predictions: context.put_json(&predictions)?,

@@ -8,7 +8,7 @@ use cctop_common::job::update::{Parent, ParentPrediction};
 use cctop_common::model::Model;
 
 use super::context::TaskContext;
-use crate::inference::damaged;
+use crate::tensors::damaged;
 
 /// Predicts each text's topic with the parent model, both with its edits and without.
 pub fn run(

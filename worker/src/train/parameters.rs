@@ -3,12 +3,13 @@
 use std::ops::Range;
 
 use cctop_common::job::schedule::Schedule;
+use cctop_common::model::Architecture;
 use tch::{Kind, Tensor};
 
 use super::reducer::Votes;
 use crate::ffi::operators::{AdamwStep, fused_adamw};
 use crate::kernels::precision::PrecisionPolicy;
-use crate::models::weights::TENSORS_IN_A_LAYER;
+use crate::models::weights::tensors_in_a_layer;
 use crate::tensors::to_vec;
 
 /// Every tensor starts on a boundary that vector loads and cuBLAS like.
@@ -122,10 +123,11 @@ impl Parameters {
     }
 
     /// The range of the sums that each of the backward pass's segments completes. The last has the header.
-    pub fn buckets(&self, layers: usize) -> Vec<Range<i64>> {
+    pub fn buckets(&self, &Architecture { layers, family, .. }: &Architecture) -> Vec<Range<i64>> {
         let mut end = self.buffer.numel() as i64;
         let bucket = |lowest| {
-            let first_tensor = self.encoder_tensors - (layers - lowest) * TENSORS_IN_A_LAYER;
+            let first_tensor =
+                self.encoder_tensors - (layers - lowest) * tensors_in_a_layer(family);
             let start = match lowest {
                 0 => 0,
                 _ => HEADER + self.slots[first_tensor].0,

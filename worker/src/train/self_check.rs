@@ -96,8 +96,8 @@ impl SelfCheck {
         let batch = model.passes.encoder.as_encoder().pack(&self.tokens, TEXTS);
         let input = noise(&[batch.tokens(), 3 * WIDTH]).to_device(policy.device);
         let input = input.to_kind(policy.matmul_kind);
-        let attention = Attention::forward(input.copy(), &batch, HEADS, DROPOUT, policy);
-        let gradient = attention.backward(&batch, &attention.context);
+        let attention = Attention::forward(input.copy(), &batch, HEADS, DROPOUT, None, policy);
+        let gradient = attention.backward(&batch, &attention.context, None);
         let dot = |a: &Tensor, b: &Tensor| (a.to_kind(Kind::Float) * b).sum(None).double_value(&[]);
         let values = |all: &Tensor| all.narrow(1, 2 * WIDTH, WIDTH);
         let ratio =

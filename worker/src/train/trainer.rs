@@ -20,6 +20,7 @@ use super::reducer::{GradientReducer, LoneRank, Votes};
 use crate::batch::{BatchShape, Tokens, split_by_budget};
 use crate::ffi::{catch_panic, is_out_of_memory};
 use crate::kernels::precision::PrecisionPolicy;
+use crate::models::projections::Projections;
 use crate::models::weights::{WORDS, Weights};
 use crate::tensors::indices;
 
@@ -29,6 +30,8 @@ pub struct TrainConfig {
     pub examples: Vec<Example>,
     /// Whether examples that share a text go in one batch.
     pub chains_examples: bool,
+    /// They stay as they are, and pass the gradient on.
+    pub projections: Projections,
     pub loss: Loss,
     pub schedule: Schedule,
     pub steps: u64,
@@ -182,7 +185,7 @@ impl Trainer {
     ) -> Result<usize> {
         let cost = |example: &Example| self.cost(example);
         let share = batches::local_batch(batch, cost, reducer.rank(), reducer.size());
-        let mut unsent = self.parameters.buckets(self.encoder.architecture.layers);
+        let mut unsent = self.parameters.buckets(&self.encoder.architecture);
         let tokens =
             match catch_panic(|| self.accumulate_local_batch(share, step, reducer, &mut unsent)) {
                 Ok(tokens) => Some(tokens?),
@@ -301,7 +304,11 @@ impl Trainer {
         // Adds the loss and the head's gradients, and gives the gradient of the vectors.
         let loss_gradient = |pooled: Tensor| {
             let pooled = pooled.set_requires_grad(true);
-            let vectors = pooled.index_select(0, &indices(rows.iter().copied(), pooled.device()));
+            let vectors = self
+                .config
+                .projections
+                .apply(&pooled)
+                .index_select(0, &indices(rows.iter().copied(), pooled.device()));
             let loss = self.config.loss.sum(&vectors, examples, dropout);
             let trained = self.config.loss.trained_tensors();
             let inputs: Vec<&Tensor> = trained.iter().chain([&pooled]).collect();

@@ -21,7 +21,7 @@ use serde::de::IgnoredAny;
 
 use super::client::HubClient;
 use super::environment::{home, variable};
-use super::is_word;
+use cctop_common::model::is_plain_name;
 
 /// Another process's download that has not grown for this long is not waited for.
 const STALLED: Duration = Duration::from_secs(60);
@@ -59,7 +59,8 @@ impl Repository {
     pub fn snapshot_at(&self, revision: &str) -> Option<Snapshot> {
         let named = fs::read_to_string(self.folder.join("refs").join(revision));
         let commit = named.as_deref().map_or(revision, str::trim);
-        Some(self.snapshot(commit)).filter(|snapshot| is_word(commit) && snapshot.folder.is_dir())
+        Some(self.snapshot(commit))
+            .filter(|snapshot| is_plain_name(commit) && snapshot.folder.is_dir())
     }
 
     pub fn snapshot(&self, commit: &str) -> Snapshot {

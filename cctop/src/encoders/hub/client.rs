@@ -11,7 +11,7 @@ use reqwest::{Method, Response, StatusCode};
 use sha2::{Digest, Sha256};
 
 use super::environment::{home, variable};
-use super::is_word;
+use cctop_common::model::is_plain_name;
 
 const DEFAULT_ENDPOINT: &str = "https://huggingface.co";
 /// How long the hub may say nothing.
@@ -136,7 +136,7 @@ impl HubClient {
         let etag = (header("x-linked-etag").or(header("etag")))
             .map(|etag| etag.trim_start_matches("W/").trim_matches('"'));
         let (etag, commit) = (etag.zip(header("x-repo-commit")))
-            .filter(|(etag, commit)| is_word(etag) && is_word(commit))
+            .filter(|(etag, commit)| is_plain_name(etag) && is_plain_name(commit))
             .context("the answer is not a hub's; check HF_ENDPOINT and any proxy")?;
         let own_length = header("content-length").filter(|_| status.is_success());
         Ok(Some(Remote {

@@ -9,7 +9,8 @@ use std::path::PathBuf;
 use anyhow::{Context as _, Result};
 use cctop_common::location::FileSystem;
 use cctop_common::model::{
-    DEFAULT_ENCODER, EncoderFolder, MODULES_FILE, OPTIONAL_FILES, REQUIRED_FILES,
+    CONFIG_FILE, DEFAULT_ENCODER, EncoderFolder, MODULES_FILE, OPTIONAL_FILES, WEIGHTS_FILE,
+    WEIGHTS_INDEX, is_plain_name,
 };
 use cctop_common::{Context, InputError};
 
@@ -22,13 +23,15 @@ const DEFAULT_REVISION: &str = "main";
 /// cached is kept to, so that results do not shift with the hub.
 pub fn folder_of(name: &str, context: &Context) -> Result<PathBuf> {
     let (model, revision) = name.split_once('@').unwrap_or((name, DEFAULT_REVISION));
-    if !(model.splitn(2, '/').all(is_word) && revision.split('/').all(is_word)) {
+    if !(model.splitn(2, '/').all(is_plain_name) && revision.split('/').all(is_plain_name)) {
         return Err(not_found(name, "there is no such folder"));
     }
     let repository = Repository::of(model)?;
-    let cached = repository
-        .snapshot_at(revision)
-        .filter(|snapshot| REQUIRED_FILES.iter().all(|file| snapshot.links(file)));
+    let cached = repository.snapshot_at(revision).filter(|snapshot| {
+        required_files(snapshot)
+            .iter()
+            .all(|file| snapshot.links(file))
+    });
     if let Some(snapshot) = cached.as_ref().filter(|snapshot| is_whole(snapshot)) {
         return Ok(snapshot.folder.clone());
     }
@@ -74,17 +77,22 @@ pub fn folder_of(name: &str, context: &Context) -> Result<PathBuf> {
     }
 }
 
-/// Safe in a path and in a URL.
-fn is_word(part: &str) -> bool {
-    part.starts_with(|c: char| c.is_ascii_alphanumeric())
-        && part
-            .chars()
-            .all(|c| c.is_ascii_alphanumeric() || "-_.".contains(c))
+fn required_files(snapshot: &Snapshot) -> Vec<String> {
+    let further = EncoderFolder::required_files(&snapshot.folder, &FileSystem::default());
+    [vec![CONFIG_FILE.into()], further].concat()
 }
 
 fn is_whole(snapshot: &Snapshot) -> bool {
-    REQUIRED_FILES.iter().all(|file| snapshot.holds(file))
-        && OPTIONAL_FILES.iter().all(|file| snapshot.knows(file))
+    required_files(snapshot)
+        .iter()
+        .all(|file| snapshot.holds(file))
+        && optional_files(snapshot).all(|file| snapshot.knows(file))
+}
+
+/// The index of the shards matters only where the weights are not one file.
+fn optional_files(snapshot: &Snapshot) -> impl Iterator<Item = &'static str> {
+    let index = (!snapshot.links(WEIGHTS_FILE)).then_some(WEIGHTS_INDEX);
+    OPTIONAL_FILES.into_iter().chain(index)
 }
 
 async fn download(
@@ -96,26 +104,31 @@ async fn download(
     context: &Context,
 ) -> Result<PathBuf> {
     let client = HubClient::new(model)?;
-    let [config, large_files @ ..] = REQUIRED_FILES;
     let mut commit = None;
     if let Some(cached) = cached {
         // A mirror may lack an older commit, and a history may have been rewritten.
-        commit = client.commit_of(&cached.commit, config).await?;
+        commit = client.commit_of(&cached.commit, CONFIG_FILE).await?;
     }
     if commit.is_none() {
-        commit = client.commit_of(revision, config).await?;
+        commit = client.commit_of(revision, CONFIG_FILE).await?;
     }
     let snapshot = repository.snapshot(&commit.ok_or(HubError::NotFound)?);
-    snapshot.fetch(&client, config, context).await?;
+    snapshot.fetch(&client, CONFIG_FILE, context).await?;
     EncoderFolder::check(&snapshot.folder, name, &context.files)?;
-    if !large_files.iter().all(|file| snapshot.holds(file)) {
+    if !required_files(&snapshot)
+        .iter()
+        .all(|file| snapshot.holds(file))
+    {
         let commit = &snapshot.commit;
         context.info(format!("Downloading {model}@{commit} from Hugging Face"));
     }
     // The weights come last, so that an interrupted download never passes for an encoder.
     // Reading the folder names any file that is needed and missing.
-    for file in OPTIONAL_FILES.into_iter().chain(large_files) {
+    for file in optional_files(&snapshot) {
         snapshot.fetch(&client, file, context).await?;
+    }
+    for file in required_files(&snapshot) {
+        snapshot.fetch(&client, &file, context).await?;
     }
     repository.point(revision, &snapshot.commit)?;
     Ok(snapshot.folder)
@@ -123,7 +136,8 @@ async fn download(
 
 /// A snapshot that cannot be completed serves only if it gives the right vectors as it is.
 fn as_cached(name: &str, snapshot: Snapshot, failure: &anyhow::Error) -> Result<PathBuf> {
-    let mut files = REQUIRED_FILES.into_iter().chain(OPTIONAL_FILES);
+    let required = required_files(&snapshot);
+    let mut files = required.iter().map(String::as_str).chain(OPTIONAL_FILES);
     let hint = "run the command once with access to Hugging Face";
     if let Some(file) = files.find(|file| snapshot.links(file) && !snapshot.holds(file)) {
         let message = format!("the cached `{file}` of `{name}` is damaged, and {failure:#}");

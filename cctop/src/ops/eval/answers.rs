@@ -64,7 +64,7 @@ pub fn score(
     let mut corpus = Corpus::read(&options.texts, context)?;
     report_corpus(&corpus, context);
     let mut job_inputs = JobInputs::new(context)?;
-    let (model, classifier) = load_model(folder, &mut job_inputs, context)?;
+    let (model, classifier) = load_model(folder, &options.texts, &mut job_inputs, context)?;
     corpus.forgotten.extend(&model.forgotten);
     let mut answers = read_answers(
         &options.answers,

@@ -90,7 +90,7 @@ pub fn score(client: &Client, options: &EvalOptions, context: &Context) -> Resul
     let loaded = options
         .model
         .as_deref()
-        .map(|model| load_model(model, &mut job_inputs, context))
+        .map(|model| load_model(model, &options.texts, &mut job_inputs, context))
         .transpose()?;
     let rows = SpooledRows::read(&options.texts, &[], &mut job_inputs, context)?;
     let Classes {

@@ -33,6 +33,8 @@ pub struct PatchOptions {
 pub struct Patches {
     /// A row for each patch, in the table's units.
     pub patches: Array2<f64>,
+    /// The names of its columns.
+    pub columns: Vec<String>,
     pub outcome: Outcome,
     pub summary: Summary,
 }
@@ -136,6 +138,7 @@ impl Work {
         let outcome: Outcome = serde_json::from_slice(&session.fetch(folder.file(SCORES_JSON)?)?)?;
         Ok(Patches {
             patches: Array2::from_shape_vec((values.len() / width, width), values)?,
+            columns: self.data.frame.names.clone(),
             summary: Summary::new(&outcome, &self.data.basis(outcome.metric)),
             outcome,
         })

@@ -17,7 +17,7 @@ const MAX_PERIODS: usize = 5000;
 const STRAYS_NAMED: usize = 5;
 
 /// The length of time by which a report counts.
-#[derive(Clone, Copy, Debug, PartialEq, Serialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, serde::Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Period {
     Day,

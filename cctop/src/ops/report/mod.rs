@@ -100,7 +100,8 @@ pub fn write_report(
 ) -> Result<Option<serde_json::Value>> {
     let outputs = open_outputs(&options, context)?;
     let mut job_inputs = JobInputs::new(context)?;
-    let (model, mut classifier) = load_model(&options.model, &mut job_inputs, context)?;
+    let (model, mut classifier) =
+        load_model(&options.model, &options.texts, &mut job_inputs, context)?;
     classifier.head.set_strictness(options.strictness)?;
     let needs_labels = options.texts.columns.label.is_some();
     inherit_columns(&mut options.texts, &model, context);

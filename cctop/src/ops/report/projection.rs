@@ -56,7 +56,7 @@ pub fn embed(
     session: &mut Session,
     context: &Context,
 ) -> Result<Array2<f32>> {
-    let (mut job_inputs, width) = (JobInputs::new(context)?, encoder.architecture.width);
+    let (mut job_inputs, width) = (JobInputs::new(context)?, encoder.width());
     let job = Job::Embed {
         encoder,
         shards: job_inputs.add_texts(texts.iter().copied())?,

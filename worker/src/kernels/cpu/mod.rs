@@ -10,6 +10,7 @@ mod dispatch;
 mod element;
 pub mod gemm;
 mod int16;
+pub mod int8;
 mod microkernel;
 mod panels;
 mod rows;

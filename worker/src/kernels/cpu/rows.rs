@@ -63,6 +63,19 @@ impl<'a, T: Element> Rows<'a, T> {
         unsafe { std::slice::from_raw_parts(self.start.add(row * self.width), self.width) }
     }
 
+    /// Returns consecutive rows, end to end.
+    #[inline(always)]
+    pub fn rows(&self, rows: Range<usize>) -> &[T] {
+        assert!(rows.start < rows.end && rows.end <= self.count);
+        // SAFETY: as for `row`.
+        unsafe {
+            std::slice::from_raw_parts(
+                self.start.add(rows.start * self.width),
+                rows.len() * self.width,
+            )
+        }
+    }
+
     /// Points to `columns` elements of a row, from the column `first` on.
     #[inline(always)]
     pub fn part_ptr(&self, row: usize, first: usize, columns: usize) -> *const [T] {
@@ -98,6 +111,21 @@ impl<'a, T: Element> RowsMut<'a, T> {
 }
 
 impl<T> RowsMut<'_, T> {
+    /// # Safety
+    /// Nothing else may use the rows while the slice lives.
+    #[inline(always)]
+    #[allow(clippy::mut_from_ref)]
+    pub unsafe fn rows(&self, rows: Range<usize>) -> &mut [T] {
+        assert!(rows.start < rows.end && rows.end <= self.count);
+        // SAFETY: the rows lie within the matrix, and the caller has them to itself.
+        unsafe {
+            std::slice::from_raw_parts_mut(
+                self.start.add(rows.start * self.width),
+                rows.len() * self.width,
+            )
+        }
+    }
+
     /// # Safety
     /// Nothing else may use the row while the slice lives.
     #[inline(always)]

@@ -159,7 +159,13 @@ fn normal(x: f32) -> (f32, f32) {
     (if x < 0.0 { tail } else { 1.0 - tail }, density)
 }
 
-/// Applies the exact GELU, not its tanh approximation, in place.
+/// The exact GELU, not its tanh approximation.
+#[inline(always)]
+pub(super) fn gelu_of(x: f32) -> f32 {
+    x * normal(x).0
+}
+
+/// Applies GELU in place.
 pub fn gelu(x: &mut Tensor) {
     fn run<T: Float>(x: &mut Tensor) {
         let x = &RowsMut::<T>::of(x, &[]);
@@ -170,7 +176,7 @@ pub fn gelu(x: &mut Tensor) {
                 for row in rows {
                     // SAFETY: the row belongs to this chunk.
                     for x in unsafe { x.row(row) } {
-                        *x = T::from_f32(x.to_f32() * normal(x.to_f32()).0);
+                        *x = T::from_f32(gelu_of(x.to_f32()));
                     }
                 }
             },

@@ -40,6 +40,7 @@ pub fn build_trainer(context: &TaskContext, task: &TrainTask) -> Result<Trainer>
         examples,
         // The paper's batches are plain draws.
         chains_examples: task.objective == Objective::Contrastive,
+        projections: context.projections(encoder)?,
         loss,
         schedule: schedule.clone(),
         steps,
@@ -72,7 +73,7 @@ fn examples_and_loss(
     task: &TrainTask,
     supervision: &Supervision,
 ) -> Result<(Vec<Example>, Loss)> {
-    let width = task.encoder.architecture.width;
+    let width = task.encoder.width();
     let pairs = || {
         pairs(supervision, task.seed)
             .into_iter()

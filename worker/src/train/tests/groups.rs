@@ -1,5 +1,6 @@
 //! Ranks that sum, fail and abort.
 
+use cctop_common::model::Architecture;
 use std::cell::Cell;
 use std::sync::Barrier;
 
@@ -189,6 +190,8 @@ fn noise_from_an_aborted_rank_never_becomes_a_step() {
 
 #[test]
 fn the_buckets_cover_the_sums_once_at_any_depth() {
+    let config = serde_json::json!({"model_type": "bert", "hidden_size": 1, "intermediate_size": 1, "num_hidden_layers": 1, "num_attention_heads": 1, "max_position_embeddings": 1});
+    let bert = Architecture::from_config(&config).unwrap();
     for layers in 1..=25 {
         let tensors: Vec<Tensor> = (0..5 + 12 * layers).map(|_| Tensor::from(1.0)).collect();
         let parameters = Parameters::new(
@@ -196,7 +199,10 @@ fn the_buckets_cover_the_sums_once_at_any_depth() {
             &tensors[..2],
             PrecisionPolicy::on_cpu(Precision::Float32),
         );
-        let buckets = parameters.buckets(layers);
+        let buckets = parameters.buckets(&Architecture {
+            layers,
+            ..bert.clone()
+        });
         assert_eq!(
             (buckets[buckets.len() - 1].start, buckets[0].end),
             (0, parameters.buffer.numel() as i64)

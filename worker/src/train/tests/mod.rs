@@ -56,6 +56,7 @@ fn trainer_with(token_budget: usize, policy: PrecisionPolicy) -> Trainer {
         tokens,
         examples: (0..41).map(pair).collect(),
         chains_examples: true,
+        projections: Default::default(),
         loss: Loss::Contrastive,
         schedule: Schedule {
             batch: 8,

@@ -3,6 +3,9 @@
 //! The attention weights are held as [keys, queries], so that a softmax runs down the lanes and never across them. The
 //! backward pass computes them again instead of keeping them.
 
+#[cfg(test)]
+mod tests;
+
 use std::mem::MaybeUninit;
 
 use tch::Tensor;
@@ -26,23 +29,37 @@ pub struct CpuAttention<'a> {
     pub heads: usize,
     pub dropout: f64,
     pub dropout_seed: u64,
+    /// What is added to the scores, as float32 [heads, 2 × longest − 1], by the query's position less the key's.
+    pub bias: Option<&'a Tensor>,
 }
 
 impl CpuAttention<'_> {
     /// Maps queries, keys and values, as [tokens, 3 × hidden size], to the context, as [tokens, hidden size].
     pub fn forward(&self, qkv: &Tensor) -> Tensor {
-        for_kind!(qkv.kind(), run(self, qkv, None))
+        for_kind!(qkv.kind(), run(self, qkv, None, false)).0
     }
 
-    /// Returns the gradient of `qkv`, given that of the context.
-    pub fn backward(&self, qkv: &Tensor, grad: &Tensor) -> Tensor {
-        for_kind!(grad.kind(), run(self, qkv, Some(grad)))
+    /// Returns the gradient of `qkv`, given that of the context, and the bias's if that is wanted.
+    pub fn backward(&self, qkv: &Tensor, grad: &Tensor, of_bias: bool) -> (Tensor, Option<Tensor>) {
+        for_kind!(grad.kind(), run(self, qkv, Some(grad), of_bias))
     }
 }
 
-fn run<T: Float>(attention: &CpuAttention, qkv: &Tensor, grad: Option<&Tensor>) -> Tensor {
+fn run<T: Float>(
+    attention: &CpuAttention,
+    qkv: &Tensor,
+    grad: Option<&Tensor>,
+    of_bias: bool,
+) -> (Tensor, Option<Tensor>) {
     let (qkv, grad) = (&Rows::<T>::of(qkv), &grad.map(Rows::of));
-    let (cu_seqlens, heads, width) = (attention.cu_seqlens, attention.heads, qkv.width / 3);
+    let &CpuAttention {
+        cu_seqlens,
+        heads,
+        dropout,
+        dropout_seed,
+        bias,
+    } = attention;
+    let width = qkv.width / 3;
     assert!(
         cu_seqlens[0] == 0
             && cu_seqlens.is_sorted_by(|a, b| a < b)
@@ -52,13 +69,26 @@ fn run<T: Float>(attention: &CpuAttention, qkv: &Tensor, grad: Option<&Tensor>) 
     let parts = if grad.is_some() { 3 } else { 1 };
     let mut result = Uninit::<T>::new(qkv.count, parts * width);
     let (out, all_heads) = (&result.rows(), (cu_seqlens.len() - 1) * heads);
+    // The padding lets a row of scores read whole vectors of it.
+    let padded_bias = bias.map(|bias| bias.constant_pad_nd([0, LANES as i64]));
+    let mut bias_sums = bias
+        .filter(|_| of_bias)
+        .map(|bias| Uninit::<f32>::new(all_heads, bias.size()[1] as usize));
+    let pass = &Pass {
+        cu_seqlens,
+        heads,
+        dropout,
+        dropout_seed,
+        bias: padded_bias.as_ref().map(Rows::of),
+        grad_bias: bias_sums.as_mut().map(Uninit::rows),
+    };
     parallel_for(
         all_heads.div_ceil(CHUNK_HEADS),
         #[inline(always)]
         |chunk, scratch, target| {
             for number in chunk * CHUNK_HEADS..all_heads.min((chunk + 1) * CHUNK_HEADS) {
                 let head = TextHead {
-                    attention,
+                    pass,
                     qkv,
                     out,
                     number,
@@ -77,12 +107,33 @@ fn run<T: Float>(attention: &CpuAttention, qkv: &Tensor, grad: Option<&Tensor>) 
         },
     );
     // SAFETY: by the assertion above, the heads' windows cover the result, and each has been written in full.
-    unsafe { result.assume_init() }
+    let (result, bias_sums) = unsafe {
+        (
+            result.assume_init(),
+            bias_sums.map(|sums| sums.assume_init()),
+        )
+    };
+    let over_texts = |sums: Tensor| {
+        sums.unflatten(0, [-1, heads as i64])
+            .sum_dim_intlist(0, false, None)
+    };
+    (result, bias_sums.map(over_texts))
+}
+
+/// What all heads of a pass share.
+struct Pass<'a> {
+    cu_seqlens: &'a [usize],
+    heads: usize,
+    dropout: f64,
+    dropout_seed: u64,
+    bias: Option<Rows<'a, f32>>,
+    /// A row for each head of each text.
+    grad_bias: Option<RowsMut<'a, MaybeUninit<f32>>>,
 }
 
 /// One head of one text.
 struct TextHead<'a, T> {
-    attention: &'a CpuAttention<'a>,
+    pass: &'a Pass<'a>,
     qkv: &'a Rows<'a, T>,
     out: &'a RowsMut<'a, MaybeUninit<T>>,
     number: usize,
@@ -126,6 +177,21 @@ impl<T: Float> TextHead<'_, T> {
         weights.product(key, transposed, self.target);
 
         let scale = self.scale();
+        if let Some(bias) = &self.pass.bias {
+            let (bias, centre) = (
+                bias.row(self.number % self.pass.heads),
+                (bias.width - LANES) / 2,
+            );
+            let inverse = scale.recip();
+            for (key, row) in weights.rows_mut().enumerate() {
+                for (scores, bias) in row
+                    .iter_mut()
+                    .zip(bias[centre - key..].as_chunks::<LANES>().0)
+                {
+                    *scores = lanes(|lane| bias[lane].mul_add(inverse, scores[lane]));
+                }
+            }
+        }
         self.fill(maxima, f32::NEG_INFINITY);
         for row in weights.rows_mut() {
             for (scores, max) in row.iter().zip(&mut *maxima) {
@@ -189,6 +255,19 @@ impl<T: Float> TextHead<'_, T> {
             }
         }
 
+        if let Some(grad_bias) = &self.pass.grad_bias {
+            // SAFETY: the row belongs to this head.
+            let sums = unsafe { grad_bias.zeroed_row(self.number) };
+            let (centre, queries) = (sums.len() / 2, self.window(0).rows);
+            for (key, row) in grad_weights.rows_mut().enumerate() {
+                for (sum, grad) in sums[centre - key..][..queries]
+                    .iter_mut()
+                    .zip(row.as_flattened())
+                {
+                    *sum += grad / scale;
+                }
+            }
+        }
         result.transposed_product(grad_weights, key, self.target);
         self.store(QUERY, result);
         result.product(grad_weights, query, self.target);
@@ -228,11 +307,11 @@ impl<T: Float> TextHead<'_, T> {
     /// Applies dropout. The mask is a hash of the seed and the index, so the backward pass finds it again.
     #[inline(always)]
     fn drop_out(&self, matrix: &mut Matrix) {
-        let CpuAttention {
+        let Pass {
             dropout,
             dropout_seed,
             ..
-        } = *self.attention;
+        } = *self.pass;
         if dropout == 0.0 {
             return;
         }
@@ -259,9 +338,9 @@ impl<T: Float> TextHead<'_, T> {
     /// Returns this head's window in the queries, the keys or the values.
     #[inline(always)]
     fn window(&self, part: usize) -> Window {
-        let CpuAttention {
+        let Pass {
             cu_seqlens, heads, ..
-        } = *self.attention;
+        } = *self.pass;
         let (text, width) = (self.number / heads, self.qkv.width / 3);
         Window {
             first_row: cu_seqlens[text],
@@ -301,91 +380,4 @@ fn hash(x: u32) -> u32 {
     let x = (x ^ x >> 16).wrapping_mul(0x85eb_ca6b);
     let x = (x ^ x >> 13).wrapping_mul(0xc2b2_ae35);
     x ^ x >> 16
-}
-
-#[cfg(test)]
-mod tests {
-    use tch::{Device, Kind};
-
-    use super::super::testing::noise;
-    use super::*;
-
-    const HEADS: i64 = 3;
-    const FLOAT: (Kind, Device) = (Kind::Float, Device::Cpu);
-
-    #[test]
-    fn both_passes_match_libtorch_on_each_text_alone() {
-        let cu_seqlens = [0, 1, 4, 20, 37, 101];
-        for columns in [4, 20, 32] {
-            let attention = CpuAttention {
-                cu_seqlens: &cu_seqlens,
-                heads: HEADS as usize,
-                dropout: 0.0,
-                dropout_seed: 0,
-            };
-            let input = (noise(101, 3 * HEADS * columns) * 2.0).set_requires_grad(true);
-            let grad = noise(101, HEADS * columns);
-            let alone = cu_seqlens.windows(2).map(|text| {
-                let parts = input
-                    .slice(0, text[0] as i64, text[1] as i64, 1)
-                    .view([-1, 3, HEADS, columns])
-                    .permute([1, 2, 0, 3]);
-                let scores =
-                    parts.get(0).matmul(&parts.get(1).transpose(1, 2)) / (columns as f64).sqrt();
-                scores
-                    .softmax(-1, None)
-                    .matmul(&parts.get(2))
-                    .transpose(0, 1)
-                    .flatten(1, 2)
-            });
-            let expected = Tensor::cat(&alone.collect::<Vec<_>>(), 0);
-            (&expected * &grad).sum(None).backward();
-            assert!(
-                attention
-                    .forward(&input)
-                    .allclose(&expected, 1e-5, 1e-5, false)
-            );
-            assert!(
-                attention
-                    .backward(&input, &grad)
-                    .allclose(&input.grad(), 1e-4, 1e-5, false)
-            );
-        }
-    }
-
-    #[test]
-    fn dropout_drops_its_share() {
-        // Equal scores and one-hot values make the result the mask itself.
-        let attention = CpuAttention {
-            cu_seqlens: &[0, 200],
-            heads: 1,
-            dropout: 0.1,
-            dropout_seed: 7,
-        };
-        let mask = attention.forward(&Tensor::cat(
-            &[Tensor::zeros([200, 400], FLOAT), Tensor::eye(200, FLOAT)],
-            1,
-        ));
-        assert!((mask.eq(0).mean(Kind::Float).double_value(&[]) - 0.1).abs() < 0.005);
-        assert!((mask.sum(None).double_value(&[]) / 200.0 - 1.0).abs() < 0.01);
-    }
-
-    #[test]
-    fn the_backward_pass_uses_the_forward_mask() {
-        let attention = CpuAttention {
-            cu_seqlens: &[0, 5, 23],
-            heads: HEADS as usize,
-            dropout: 0.3,
-            dropout_seed: 7,
-        };
-        let (input, grad) = (noise(23, 3 * HEADS * 8), noise(23, HEADS * 8));
-        let slope = attention.backward(&input, &grad);
-        let value = |step: f64| {
-            (attention.forward(&(&input + &slope * step)) * &grad)
-                .sum(Kind::Double)
-                .double_value(&[])
-        };
-        let measured = (value(1e-3) - value(-1e-3)) / 2e-3;
-        assert!((measured / slope.square().sum(None).double_value(&[]) - 1.0).abs() < 1e-3);
-    }
 }

@@ -1,10 +1,11 @@
 """Time cctop beside its peers, in turns, on the GPU if there is one and otherwise on the CPU.
 
-    python bench/speed.py DATA [steps predict learn scale] [--rounds 3] [--encoder NAME|DIR] [--study DIR]
+    python bench/speed.py DATA [steps encode predict learn scale] [--rounds 3] [--encoder NAME|DIR] [--study DIR]
 
 DATA is as for bench/accuracy.py.
 
   steps    a training step, against the ways of bench/peers.py and against the limit of the matrix work
+  encode   CPU: `cctop embed` from file to file, against the ways of bench/onnx_peer.py on a loaded model
   predict  `cctop predict` from file to file, against sentence-transformers' `encode` alone
   learn    CPU: TREC from 20,000 random pairs, against the `staged` prototype in the folder --study
            GPU: DBpedia from 20,000 random pairs, against 15,800 steps of the `paper` peer
@@ -26,6 +27,8 @@ from functools import cached_property, partial
 from pathlib import Path
 from statistics import median
 
+import numpy as np
+import onnx_peer
 import torch
 from peers import DEVICE, MAX_TOKENS, product_flops, seconds, trainer
 from runner import cctop, read_rows, write_rows
@@ -62,7 +65,8 @@ class Bench:
     def cold(self, *args: object) -> float:
         """The seconds for a whole command, with nothing left of an earlier one."""
         shutil.rmtree(self.work / "cache", ignore_errors=True)
-        (self.work / "topics.csv").unlink(missing_ok=True)
+        for output in ("topics.csv", "vectors.npy"):
+            (self.work / output).unlink(missing_ok=True)
         return seconds(lambda: cctop(*args))
 
     @cached_property
@@ -97,6 +101,43 @@ class Bench:
             print(f"A step of {pairs} pairs of {name}, {first['tokens_per_step']:.0f} tokens, {shared}")
             for rival, time in times.items():
                 print(f"  {rival:9}{1e3 * time:9.1f} ms  {time / times['cctop']:.2f} of cctop's")
+
+    def encode(self) -> None:
+        if ON_GPU or self.encoder != MINILM:
+            return
+        peers = {way: onnx_peer.encoder(way) for way in onnx_peer.WAYS}
+        for name in ("banking77", "cfpb_product"):
+            texts, output = self.texts(name), self.work / "vectors.npy"
+            file = self.text_file(name, len(texts))
+            vectors: dict[str, np.ndarray] = {}
+
+            def theirs(way: str, texts: list[str] = texts, vectors: dict[str, np.ndarray] = vectors) -> float:
+                peers[way](texts[:64])
+                return seconds(lambda: vectors.update({way: peers[way](texts)}))
+
+            self.cold("embed", file, "-o", output, "--precision", "float32")
+            exact = np.load(output)
+            rivals: dict[str, Callable[[], float]] = {way: partial(theirs, way) for way in peers}
+            times = self.in_turns(rivals | {"cctop": partial(self.cold, "embed", file, "-o", output)})
+            vectors["cctop"] = np.load(output)
+            print(f"Encoding {len(texts)} texts of {name}")
+            for rival, time in times.items():
+                cosines = (vectors[rival] * exact).sum(1)
+                print(
+                    f"  {rival:20}{len(texts) / time:6.0f} texts/s  {time / times['cctop']:.2f} of cctop's time", end=""
+                )
+                print(f"  cosine to float32 {cosines.mean():.4f}, least {cosines.min():.4f}")
+            print(f"  the same topic as in float32: {self.agreement(name):.2%}")
+
+    def agreement(self, name: str) -> float:
+        """On the test split, with a frozen model from the training labels."""
+        train, test, model = self.data / name / "train.csv.gz", self.data / name / "test.csv.gz", self.work / name
+        cctop("train", train, "--label-column", "label", "--frozen", "-o", model)
+        topics = []
+        for precision in ("auto", "float32"):
+            cctop("predict", model, test, "--precision", precision, "-o", self.work / "topics.csv", "--force")
+            topics.append(np.array([row["topic_id"] for row in read_rows(self.work / "topics.csv")]))
+        return float((topics[0] == topics[1]).mean())
 
     def predict(self) -> None:
         peer = SentenceTransformer(str(self.model), device=DEVICE).to(torch.bfloat16 if ON_GPU else torch.float32)
@@ -146,7 +187,7 @@ class Bench:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("data", type=Path)
-    parser.add_argument("parts", nargs="*", default=["steps", "predict", "learn", "scale"])
+    parser.add_argument("parts", nargs="*", default=["steps", "encode", "predict", "learn", "scale"])
     parser.add_argument("--rounds", type=int, default=3)
     parser.add_argument("--encoder", default="google-bert/bert-base-uncased" if ON_GPU else MINILM)
     parser.add_argument("--precision", default="fast", help="for training; the peers of a step follow it")

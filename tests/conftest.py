@@ -2,12 +2,14 @@
 
 import fcntl
 import functools
+import importlib
 import os
 import re
 import shutil
 import subprocess
 from collections.abc import Callable, Iterator
 from pathlib import Path
+from types import ModuleType
 
 import pytest
 from answering import Program, Start
@@ -42,6 +44,15 @@ def cctop(tmp_path: Path, monkeypatch: pytest.MonkeyPatch) -> Cctop:
     """The binary, with an empty folder to work in and an empty cache."""
     monkeypatch.chdir(tmp_path)
     return Cctop(tmp_path / "cache")
+
+
+@pytest.fixture
+def package(cctop: Cctop, monkeypatch: pytest.MonkeyPatch) -> Iterator[ModuleType]:
+    """The Python package, with an empty cache of its own."""
+    module = importlib.import_module("cctop")
+    monkeypatch.setenv("CCTOP_CACHE", str(cctop.cache.with_name("package-cache")))
+    yield module
+    module.close()
 
 
 @pytest.fixture(scope="session")

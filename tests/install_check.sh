@@ -1,7 +1,12 @@
 #!/usr/bin/env bash
-# Installs each argument with `uv tool install`, and trains with it outside the checkout in an empty environment.
+# Installs cctop as users do, outside the checkout, and trains with it in an empty environment.
+#
+#     install_check.sh WHEEL CLIENT_WHEEL GIT_URL
+#
+# PYTHONS names the interpreters, as uv takes them. The default is the oldest and the newest that cctop claims.
 set -euo pipefail
-tickets=$(cd "$(dirname "$0")/.." && pwd)/demo/tickets.csv
+wheel=$(realpath "$1") client_wheel=$(realpath "$2") git_url=$3
+tests=$(cd "$(dirname "$0")" && pwd)
 uv=$(command -v uv)
 # A user has no torch on PATH.
 PATH=${PATH//"${VIRTUAL_ENV:-none}/bin:"/}
@@ -9,16 +14,27 @@ unset VIRTUAL_ENV
 
 scratch=$(mktemp -d)
 trap 'rm -rf "$scratch"' EXIT
-for source in "$@"; do
-  work=$(mktemp -d "$scratch/XXXXXX")
-  UV_TOOL_DIR=$work/tools UV_TOOL_BIN_DIR=$work/bin "$uv" tool install "$source"
-  cp "$tickets" "$work"
-  (
-    cd "$work"
-    cctop() { env -i HOME="$work" bin/cctop "$@"; }
-    cctop sample-pairs tickets.csv --label-column label -n 300 -o pairs.csv
-    cctop train tickets.csv --pairs pairs.csv -o model
-    cctop topics list model --examples 1
-  )
-  echo "installed and trained: $source"
+mapfile -t hub < <(env | grep '^HF_\|^SSL_CERT' || true)
+bare() { env -i HOME="$PWD" "${hub[@]}" "$@"; }
+
+in_new_folder() {
+  cd "$(mktemp -d "$scratch/XXXXXX")"
+  cp "$tests/../demo/tickets.csv" "$tests/installed_package.py" .
+}
+
+in_new_folder
+UV_TOOL_DIR=tools UV_TOOL_BIN_DIR=bin "$uv" tool install "$wheel"
+bare bin/cctop train tickets.csv --label-column label -o model
+echo "the command trained"
+
+for python in ${PYTHONS:-3.10 3.14}; do
+  for source in "$wheel" "$git_url"; do
+    in_new_folder
+    "$uv" venv --quiet --python "$python" full
+    "$uv" venv --quiet --python "$python" client
+    "$uv" pip install --quiet --python full "cctop[sklearn] @ $source"
+    "$uv" pip install --quiet --python client "$client_wheel"
+    bare full/bin/python installed_package.py client/bin/python
+    echo "the package trained on $(full/bin/python --version), from $source"
+  done
 done

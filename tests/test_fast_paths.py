@@ -69,3 +69,38 @@ def test_repeated_texts_get_what_they_get_alone_in_any_shard(cctop: Cctop, tiny:
     cctop("embed", TICKETS, "--model", "model", "-o", "alone.npy")
     cctop("embed", many, "--model", "model", "-o", "together.npy")
     assert np.abs(np.load("together.npy") - np.load("alone.npy")[picks]).max() < 1e-5
+
+
+@pytest.mark.parametrize(
+    "instructions", [pytest.param("avx2", marks=NEEDS_AVX2), pytest.param("avx512", marks=NEEDS_AVX512)]
+)
+def test_int8_vectors_are_close_to_float32s_in_any_batch(cctop: Cctop, instructions: str) -> None:
+    def vectors(texts: object, name: str, *flags: object) -> np.ndarray:
+        Cctop(Path(name), ATEN_CPU_CAPABILITY=instructions)(
+            "embed", texts, "--device", "cpu", "-o", f"{name}.npy", *flags
+        )
+        return np.load(f"{name}.npy")
+
+    rough, exact = vectors(TICKETS, "rough"), vectors(TICKETS, "exact", "--precision", "float32")
+    cosines = (rough * exact).sum(1)
+    assert 0.999 < cosines.mean() < 0.99999 and cosines.min() > 0.998
+    assert np.array_equal(vectors(write_rows("few.csv", read_rows(TICKETS)[7:9]), "few"), rough[7:9])
+
+
+def test_a_text_is_encoded_once_until_it_is_forgotten(cctop: Cctop, tiny: Path, pairs: Path) -> None:
+    def kept() -> dict[Path, int]:
+        return {file: file.stat().st_size for file in (cctop.cache / "store/v1/vectors").iterdir()}
+
+    rows, on_cpu = read_rows(TICKETS), ("--device", "cpu")
+    cctop("train", TICKETS, "--pairs", pairs, "--encoder", tiny, "--frozen", "-o", "model", *on_cpu)
+    first, others = kept(), write_rows("others.csv", rows[::-2])
+    for command in [("predict",), ("discover",), ("report", "-o", "report.html")]:
+        cctop(command[0], "model", others, *command[1:], *on_cpu)
+    assert kept() == first != {}
+
+    cctop("predict", "model", write_rows("more.csv", [*rows, rows[0] | {"text": "zebra zenith"}]), *on_cpu)
+    ((_, added),) = kept().items() - first.items()
+    assert added * len(rows) == sum(first.values())
+    before = kept()
+    cctop("update", "model", "--forget", rows[3]["id"], "-o", "next", *on_cpu)
+    assert not kept().keys() & before.keys()

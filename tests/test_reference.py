@@ -4,6 +4,7 @@ Every test process imports this file, so the libraries that load slowly are load
 """
 
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pytest
@@ -35,46 +36,72 @@ def mean_of(tokens: torch.Tensor, mask: torch.Tensor) -> torch.Tensor:
     return (tokens * mask[..., None]).sum(1) / mask.sum(1, keepdim=True)
 
 
-@pytest.mark.parametrize(("name", "normalised"), [(MINILM, True), ("google-bert/bert-base-uncased", False)])
+@pytest.mark.parametrize(
+    ("name", "normalised"),
+    [(MINILM, True), ("google-bert/bert-base-uncased", False), ("sentence-transformers/all-mpnet-base-v2", True)],
+)
 def test_pretrained_vectors_match_transformers(cctop: Cctop, name: str, normalised: bool) -> None:
     texts = ticket_texts()[:8] + ODD_TEXTS
     ours = embedded(cctop, texts, "--encoder", name)
     expected = mean_vectors(name, texts, 128)
     assert np.abs(ours - (torch.nn.functional.normalize(expected) if normalised else expected).numpy()).max() < 1e-4
+    cctop("embed", "texts.csv", "--encoder", name, "-o", "default.npy")
+    assert torch.cosine_similarity(torch.from_numpy(np.load("default.npy")), expected).mean() > 0.999
 
 
 TOKENIZERS = {
     "bert": "BertTokenizer",
     "distilbert": "DistilBertTokenizer",
+    "modernbert": "RobertaTokenizer",
+    "mpnet": "MPNetTokenizer",
     "roberta": "RobertaTokenizer",
     "xlm-roberta": "XLMRobertaTokenizer",
 }
 
 
-@pytest.mark.parametrize(
-    ("family", "pooling", "prompt"),
-    [("bert", "cls", "query: "), ("roberta", "mean", "topic: "), ("xlm-roberta", "cls", ""), ("distilbert", "", "")],
-)
-def test_each_family_matches_transformers_as_it_is_declared(
-    cctop: Cctop, tmp_path: Path, family: str, pooling: str, prompt: str
-) -> None:
-    """A small random model with its family's own kind of tokenizer: WordPiece, byte-level BPE or Unigram."""
-    from sentence_transformers import SentenceTransformer
-    from sentence_transformers.sentence_transformer import modules
-
-    texts, folder = ticket_texts()[:8] + ODD_TEXTS, tmp_path / "encoder"
-    tokenizer = getattr(transformers, TOKENIZERS[family])().train_new_from_iterator(
+def random_model(family: str, folder: Path) -> tuple[Any, Any]:
+    """A small one in shards, with its family's own kind of tokenizer: WordPiece, byte-level BPE or Unigram."""
+    # MPNet takes the token 1 for padding, whatever its config says.
+    markers = {"vocab": {"<s>": 0, "<pad>": 1, "</s>": 2, "[UNK]": 3, "<mask>": 4}} if family == "mpnet" else {}
+    tokenizer = getattr(transformers, TOKENIZERS[family])(**markers).train_new_from_iterator(
         [ticket_texts() + ODD_TEXTS[:1]], 400
     )
     shape = {"hidden_size": 48, "num_hidden_layers": 2, "num_attention_heads": 4, "max_position_embeddings": 40}
     words = {"vocab_size": len(tokenizer), "pad_token_id": tokenizer.pad_token_id}
+    if family == "modernbert":
+        shape |= {"local_attention": 8, "intermediate_size": 80}
+        words |= dict.fromkeys(["bos_token_id", "eos_token_id", "cls_token_id", "sep_token_id"], 0)
     torch.manual_seed(0)
     config = transformers.AutoConfig.for_model(family, **words, **shape)
     model = transformers.AutoModelForMaskedLM.from_config(config).eval()
     for weight in model.parameters():
         weight.data += 0.1 * torch.randn_like(weight)
-    model.save_pretrained(folder)
+    model.save_pretrained(folder, max_shard_size="100KB")
     tokenizer.save_pretrained(folder)
+    assert len(list(folder.glob("*.safetensors"))) > 1
+    return model, tokenizer
+
+
+@pytest.mark.parametrize(
+    ("family", "pooling", "prompt"),
+    [
+        ("bert", "cls", "query: "),
+        ("roberta", "mean", "topic: "),
+        ("xlm-roberta", "cls", ""),
+        ("distilbert", "", ""),
+        ("mpnet", "", ""),
+        ("modernbert", "", ""),
+        ("modernbert", "cls", ""),
+    ],
+)
+def test_each_family_matches_transformers_as_it_is_declared(
+    cctop: Cctop, tmp_path: Path, family: str, pooling: str, prompt: str
+) -> None:
+    from sentence_transformers import SentenceTransformer
+    from sentence_transformers.sentence_transformer import modules
+
+    texts, folder = ticket_texts()[:8] + ODD_TEXTS, tmp_path / "encoder"
+    model, tokenizer = random_model(family, folder)
     if pooling:
         layers = [modules.Transformer(str(folder)), modules.Pooling(48, pooling)]
         prompts = {"prompts": {"ours": prompt}, "default_prompt_name": "ours"} if prompt else {}
@@ -102,6 +129,28 @@ def test_a_model_gives_the_same_vectors_in_sentence_transformers(
     assert np.abs(ours - SentenceTransformer(str(model), device="cpu").encode(texts)).max() < 1e-4
     assert np.abs(ours - embedded(cctop, texts)).max() > 0.01, "learning changed the vectors"
 
+    SentenceTransformer(str(model), device="cpu").save("again", create_model_card=False)
+    assert np.abs(ours - embedded(cctop, texts, "--encoder", "again")).max() < 1e-4
+    cctop("train", TICKETS, "--label-column", "label", "--encoder", "again", "--frozen", "-o", "next")
+    assert np.abs(embedded(cctop, texts, "--model", "next") - SentenceTransformer("next").encode(texts)).max() < 1e-4
+
+
+@pytest.mark.parametrize("flags", [("--frozen",), ("--epochs", 1)])
+def test_dense_modules_are_run_and_kept_in_a_model(cctop: Cctop, tiny: Path, pairs: Path, flags: tuple[object]) -> None:
+    from sentence_transformers import SentenceTransformer
+    from sentence_transformers.sentence_transformer import modules
+
+    texts = ticket_texts()[:20]
+    torch.manual_seed(0)
+    dense = [modules.Dense(32, 40), modules.Normalize(), modules.Dense(40, 24, False, torch.nn.Identity())]
+    theirs = SentenceTransformer(modules=[modules.Transformer(str(tiny)), modules.Pooling(32), *dense], device="cpu")
+    theirs.save("encoder", create_model_card=False)
+    assert np.abs(embedded(cctop, texts, "--encoder", "encoder") - theirs.encode(texts)).max() < 1e-4
+    cctop("train", TICKETS, "--pairs", pairs, "--encoder", "encoder", *flags, "-o", "model")
+    ours = embedded(cctop, texts, "--model", "model")
+    assert ours.shape == (20, 24)
+    assert np.abs(ours - SentenceTransformer("model", device="cpu").encode(texts)).max() < 1e-4
+
 
 class PaperNetwork(torch.nn.Module):
     """The paper's network in PyTorch, from a model's folder."""
@@ -109,7 +158,8 @@ class PaperNetwork(torch.nn.Module):
     def __init__(self, folder: Path) -> None:
         super().__init__()
         self.tokenizer = transformers.AutoTokenizer.from_pretrained(folder)
-        self.bert = transformers.AutoModel.from_pretrained(folder, add_pooling_layer=False).eval()
+        self.bert = transformers.AutoModel.from_pretrained(folder).eval()
+        self.bert.pooler = None
         tensors = load_tensors(folder / "head.safetensors")
         outputs, width = tensors["output.weight"].shape
         layers = {"hidden": torch.nn.Linear(width, width), "output": torch.nn.Linear(width, outputs)}
@@ -117,7 +167,7 @@ class PaperNetwork(torch.nn.Module):
         self.head.load_state_dict(tensors)
 
     def forward(self, texts: list[str]) -> torch.Tensor:
-        batch = self.tokenizer(texts, padding=True, return_tensors="pt")
+        batch = self.tokenizer(texts, padding=True, truncation=True, max_length=38, return_tensors="pt")
         first = self.bert(batch["input_ids"], batch["attention_mask"]).last_hidden_state[:, 0]
         return self.head["output"](self.head["hidden"](first).relu())
 
@@ -135,7 +185,7 @@ def pair_loss(network: PaperNetwork, rows: list[dict[str, str]], loss: str) -> t
 
 def stepped(cctop: Cctop, folder: str, *flags: object) -> PaperNetwork:
     """The network after steps on the whole input, in several micro-batches."""
-    exact = ("--batch", 1000, "--dropout", 0, "--precision", "float32", "--token-budget", 150)
+    exact = ("--batch", 1000, "--dropout", 0, "--precision", "float32", "--token-budget", 150, "--max-tokens", 38)
     cctop("train", TICKETS, "-o", folder, *exact, *flags)
     return PaperNetwork(Path(folder))
 
@@ -151,9 +201,14 @@ def few_pairs(cctop: Cctop) -> list[dict[str, str]]:
     return rows
 
 
-@pytest.mark.parametrize("loss", ["kcl", "mcl"])
-def test_gradients_match_pytorch(cctop: Cctop, tiny: Path, few_pairs: list[dict[str, str]], loss: str) -> None:
-    recipe = ("--recipe", "cc-top", "--loss", loss, "--head-size", 5, "--pairs", "few.csv", "--encoder", tiny)
+@pytest.mark.parametrize(("family", "loss"), [("", "kcl"), ("", "mcl"), ("mpnet", "kcl"), ("modernbert", "kcl")])
+def test_gradients_match_pytorch(
+    cctop: Cctop, tiny: Path, few_pairs: list[dict[str, str]], family: str, loss: str
+) -> None:
+    encoder = Path("encoder") if family else tiny
+    if family:
+        random_model(family, encoder)
+    recipe = ("--recipe", "cc-top", "--loss", loss, "--head-size", 5, "--pairs", "few.csv", "--encoder", encoder)
     before = stepped(cctop, "before", *recipe, *STANDING_STILL)
     # With an epsilon far above the gradient, AdamW's first step is the gradient times the rate over epsilon.
     as_gradient = ("--epochs", 1, "--learning-rate", 1e9, "--adam-epsilon", 1e6, "--weight-decay", 0)
@@ -161,6 +216,7 @@ def test_gradients_match_pytorch(cctop: Cctop, tiny: Path, few_pairs: list[dict[
     pair_loss(before, few_pairs, loss).backward()
     for (name, old), new in zip(before.named_parameters(), after.parameters(), strict=True):
         assert ((old - new) / 1e3 - old.grad).abs().max() < 1e-3 * old.grad.abs().max() + 1e-7, name
+        assert ((old - new) / 1e3 - old.grad).abs().max() < 1e-4, name
 
 
 def assert_same_weights(found: torch.nn.Module, expected: torch.nn.Module) -> None:

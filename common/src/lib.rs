@@ -13,6 +13,7 @@ pub mod digest;
 pub mod duration;
 pub mod error;
 pub mod events;
+mod given_vectors;
 pub mod job;
 pub mod limits;
 pub mod location;

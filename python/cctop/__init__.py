@@ -46,7 +46,45 @@ update = _client.update
 withdraw = _client.withdraw
 
 # `eval` is left out, since `import *` would hide Python's own.
-__all__ = ['Cancelled', 'Client', 'DataWarning', 'Error', 'InputError', 'Job', 'Model', 'Page', 'Patches', 'Report', 'Text', 'ask', 'bench', 'close', 'connect', 'coordinator', 'diff', 'discover', 'doctor', 'embed', 'explain', 'export', 'job', 'jobs', 'load', 'patch', 'predict', 'report', 'sample_pairs', 'serve', 'start', 'submit', 'topics', 'train', 'update', 'withdraw', 'worker']
+__all__ = [
+    "Cancelled",
+    "Client",
+    "DataWarning",
+    "Error",
+    "InputError",
+    "Job",
+    "Model",
+    "Page",
+    "Patches",
+    "Report",
+    "Text",
+    "ask",
+    "bench",
+    "close",
+    "connect",
+    "coordinator",
+    "diff",
+    "discover",
+    "doctor",
+    "embed",
+    "explain",
+    "export",
+    "job",
+    "jobs",
+    "load",
+    "patch",
+    "predict",
+    "report",
+    "sample_pairs",
+    "serve",
+    "start",
+    "submit",
+    "topics",
+    "train",
+    "update",
+    "withdraw",
+    "worker",
+]
 
 
 if not TYPE_CHECKING:

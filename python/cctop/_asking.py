@@ -95,8 +95,7 @@ class Page:
         return f"<cctop.Page at {self.url}>"
 
     def _repr_html_(self) -> str:
-        # Most notebooks are at localhost, and a browser may deny storage to a frame from another site.
-        link = escape(self._own_url.replace("//127.0.0.1:", "//localhost:", 1))
+        link = escape(self._own_url)
         size = "width: 100%; height: 680px; border: 0"
         return (
             f'<iframe title="Questions" src="{link}" allow="clipboard-write" style="{size}"></iframe>'

@@ -3,6 +3,7 @@
 import atexit
 import json
 import os
+import re
 import weakref
 from collections.abc import Mapping
 from contextvars import ContextVar
@@ -51,8 +52,10 @@ class Backend:
         except Error as error:
             if f"cannot start `{_WORKER}`" in str(error):
                 raise Error("this install has no worker: install `cctop`, or call `cctop.connect`") from None
-            if isinstance(error, InputError) and error.argument is None:
-                error.argument = next((name for name in arguments if f"`{name}`" in error.message), None)
+            if isinstance(error, InputError) and (error.argument == "texts" or error.argument not in arguments):
+                # Messages call a table that is in memory by its argument's name.
+                named = (name for name in re.findall(r"`(\w+)`", error.message) if arguments.get(name) is not None)
+                error.argument = next(named, error.argument)
             raise
         finally:
             listener.close()

@@ -77,8 +77,8 @@ class Model:
 
     def topics(self) -> pd.DataFrame:
         """A row for each topic, with its id, name, size, parent, description, phrases and typical texts."""
-        frame = pd.DataFrame(self._read()["listing"]["topics"], columns=_TOPIC_COLUMNS)
-        return frame.fillna({"description": ""}).astype({"parent": "Int64", "split_from": "Int64"})
+        rows = [{"description": ""} | topic for topic in self._read()["listing"]["topics"]]
+        return pd.DataFrame(rows, columns=_TOPIC_COLUMNS).astype({"parent": "Int64", "split_from": "Int64"})
 
     def groups(self) -> pd.DataFrame:
         """A row for each group of topics."""
@@ -93,7 +93,9 @@ class Model:
         table = pa.Table.from_batches(batches)
         if own is not None:
             kept = options.get("keep") or []
-            table = _tables.with_own_columns(table, own, summary["id_column"], [kept] if isinstance(kept, str) else kept)
+            table = _tables.with_own_columns(
+                table, own, summary["id_column"], [kept] if isinstance(kept, str) else kept
+            )
         return _tables.like(texts, table, same_rows=True)
 
     def probabilities(self, texts: Texts, **options: Unpack[_options.Inference]) -> pd.DataFrame:
@@ -215,7 +217,9 @@ class Model:
         if (into is None) == (by is None):
             raise InputError("a split takes either `into` or `by`", "pass one of them", "into")
         how = {"action": "split-by", "ids": _strings(by), "name": name} if by is not None else None
-        return self._edit({"topic": str(topic), **(how or {"action": "split", "into": _count("into", into)})}, texts, options)
+        return self._edit(
+            {"topic": str(topic), **(how or {"action": "split", "into": _count("into", into)})}, texts, options
+        )
 
     def move(
         self,

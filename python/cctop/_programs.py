@@ -54,4 +54,4 @@ def _start(command: str, flags: dict[str, Any], *paths: Path) -> subprocess.Pope
         for name, value in flags.items()
         if value is not None and value is not False
     ]
-    return subprocess.Popen([program, command, *words, "--", *map(os.fspath, paths)], env=os.environ | secret)
+    return subprocess.Popen([program, command, *words, "--", *paths], env=os.environ | secret)

@@ -110,7 +110,9 @@ def _to_arrow(name: str, value: Any) -> pa.Table:
         return pa.table(value)
     if name == "table":
         return pa.table({str(number): column for number, column in enumerate(_matrix(name, value, np.float64).T)})
-    if isinstance(value, set | bytes) or np.ndim(value if isinstance(value, np.ndarray) else []) > 1 + (name == "pairs"):
+    if isinstance(value, set | bytes) or np.ndim(value if isinstance(value, np.ndarray) else []) > 1 + (
+        name == "pairs"
+    ):
         raise TypeError("it is not one column in a fixed order")
     rows = value if hasattr(value, "__len__") else list(value)
     first = next(iter(rows), None)

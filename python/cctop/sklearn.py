@@ -105,7 +105,12 @@ def _source(X: Any) -> dict[str, Any]:
         raise InputError("`X` is a single string", "pass a sequence of texts", "X")
     rows = X.toarray() if hasattr(X, "toarray") else X
     rows = np.asarray(rows) if hasattr(rows, "__array__") else np.asarray(list(rows), object)
-    if rows.ndim == 2 and rows.shape[1] > 1 and len(rows) and all(isinstance(x, int | float | np.number) for x in rows[0]):
+    if (
+        rows.ndim == 2
+        and rows.shape[1] > 1
+        and len(rows)
+        and all(isinstance(x, int | float | np.number) for x in rows[0])
+    ):
         vectors = rows.astype(np.float32)
         return {"texts": [hashlib.sha256(row.tobytes()).hexdigest() for row in vectors], "vectors": vectors}
     rows = rows.reshape(len(rows), -1) if len(rows) else rows

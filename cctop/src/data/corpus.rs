@@ -121,7 +121,7 @@ pub fn report_rows(rows: u64, empty: u64, distinct: usize, context: &Context) {
 
 /// `of` is how many texts the encoder was given, which may be a sample.
 pub fn report_truncated(truncated: u64, of: usize, max_tokens: usize, context: &Context) {
-    if max_tokens != NO_TOKEN_LIMIT {
+    if of > 0 && max_tokens != NO_TOKEN_LIMIT {
         context.info(format!(
             "Encoded {of} texts: {truncated} cut at {max_tokens} tokens."
         ));

@@ -6,7 +6,6 @@ mod edits;
 mod encoder;
 mod encoder_folder;
 mod folder;
-mod given_vectors;
 mod groups;
 mod lineage;
 mod listing;
@@ -26,7 +25,6 @@ pub use encoder::{
 };
 pub use encoder_folder::{EncoderFolder, OPTIONAL_FILES, is_plain_name};
 pub use folder::ModelFolder;
-pub use given_vectors::{GIVEN_VECTORS, GivenVectors};
 pub use groups::{Group, Node, split_path};
 pub use lineage::{Changes, Flow, FormerTopic, Merger, Split};
 pub use projection::{Activation, Projection};
@@ -38,6 +36,7 @@ pub use topics::{
     Origin, Prediction, Topic, TuningTrial,
 };
 
+pub use crate::given_vectors::{GIVEN_VECTORS, GivenVectors};
 pub use crate::options::DEFAULT_MAX_TOKENS;
 
 pub const DEFAULT_ENCODER: &str = "sentence-transformers/all-MiniLM-L6-v2";

@@ -3,7 +3,7 @@
 //! An uploaded blob says which texts it holds by its own format. Every result's record lists the blobs that it was
 //! made from, so the rest follows without a look inside.
 
-use crate::model::GivenVectors;
+use crate::given_vectors::GivenVectors;
 use std::collections::HashSet;
 use std::io::Read;
 

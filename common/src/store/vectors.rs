@@ -96,7 +96,7 @@ impl VectorCache {
                 let is_read = file.read_exact_at(&mut record, offset as u64).is_ok();
                 let (check, values) = record.split_at(CHECK_BYTES);
                 if is_read && check == hash::<CHECK_BYTES>(&[&keys[at], values]) {
-                    found[at] = Some(arrays::from_bytes(values).into_iter().collect());
+                    found[at] = Some(arrays::from_bytes(values).collect());
                 }
             }
         }

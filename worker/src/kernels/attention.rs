@@ -205,10 +205,11 @@ impl<'a> Layout<'a> {
                     .view([-1, 1, 1, max_seqlen]);
             if let Some(relative) = relative_bias {
                 let spread = relative.index_select(1, &distance_places(max_seqlen, input.device()));
-                bias = bias
-                    + spread
-                        .to_kind(input.kind())
-                        .view([1, heads, max_seqlen, max_seqlen]);
+                // The sum is larger than either, so it cannot be taken in place.
+                bias = spread
+                    .to_kind(input.kind())
+                    .view([1, heads, max_seqlen, max_seqlen])
+                    + bias;
             }
             let bias = bias.expand([-1, heads, max_seqlen, -1], false);
             (positions + &batch.segment_ids * max_seqlen, bias)

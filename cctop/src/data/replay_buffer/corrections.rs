@@ -200,7 +200,7 @@ impl ReplayBuffer {
     }
 
     /// Makes the corrections the labels of the `supervision` over the `texts`. Its picks become the language models'
-    /// among the `new` answers, which are evidence and correct nothing.
+    /// among the `new` answers, which are evidence and correct nothing, with people's earlier picks of those texts.
     pub(super) fn label_corrections(
         &self,
         texts: &[usize],
@@ -232,13 +232,16 @@ impl ReplayBuffer {
             ),
             model.map(TopicResolver::new),
         );
+        let labelled = HashSet::<usize>::from_iter(self.labels.iter().map(|label| label.0));
         supervision.picks.retain_mut(|pick| {
             let label = &supervision.label_names[pick.class];
             let topic = resolver.as_ref().and_then(|known| known.named(label));
             let is_allowed = model.is_none_or(|model| {
                 topic.map_or(!model.origin.closed, |id| model.resolve(id).is_some())
             });
-            let is_kept = pick.by_model && is_allowed && new.contains(&texts[pick.row]);
+            let text = &texts[pick.row];
+            let is_settled = self.corrections.contains_key(text) || labelled.contains(text);
+            let is_kept = is_allowed && !is_settled && new.contains(text);
             pick.class = if is_kept { number(label, topic) } else { 0 };
             is_kept
         });

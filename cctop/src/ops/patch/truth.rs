@@ -88,7 +88,8 @@ fn rows_of_table(numbers: &Numbers) -> Vec<TextRow> {
 }
 
 fn rows_of_texts(input: &PatchInput, context: &Context) -> Result<Vec<TextRow>> {
-    let source = Source { vectors: None,
+    let source = Source {
+        vectors: None,
         inputs: input.texts.clone(),
         encoding: input.encoding,
         lines: false,

@@ -1,5 +1,6 @@
 //! Reads a run's inputs, phase by phase, into the work that the coordinator is given.
 
+use crate::encoders::needs_encoder;
 use std::collections::{BTreeSet, HashMap};
 
 use anyhow::{Context as _, Result};
@@ -129,6 +130,9 @@ impl Run {
                 replay_buffer.training_set(&corpus, &trained_on, None, learning.recipe);
             (training_set, answers.have_changed || corrections > 0)
         };
+        if phase.texts.vectors.is_some() {
+            return Err(needs_encoder("a job of phases").into());
+        }
         let (encoder, name) = match self.encoder.take() {
             Some(encoder) => encoder,
             None => {

@@ -2,9 +2,21 @@
 
 const TIMEOUT_MS = 15000;
 
+// A browser may deny storage to a frame, as in a notebook. The token then stays in the address, and in the links.
+function storages() {
+  try {
+    return [localStorage, sessionStorage, true];
+  } catch {
+    for (const link of document.querySelectorAll("#views a")) link.hash = location.hash;
+    return [{ token: new URLSearchParams(location.hash.slice(1)).get("token") }, {}, false];
+  }
+}
+
+export const [browserStorage, tabStorage, storageLasts] = storages();
+
 export async function call(path, body, options) {
   const headers = { "Content-Type": "application/json" };
-  if (localStorage.token) headers.Authorization = `Bearer ${localStorage.token}`;
+  if (browserStorage.token) headers.Authorization = `Bearer ${browserStorage.token}`;
   const response = await fetch(`api/${path}`, {
     method: body ? "POST" : "GET",
     headers,

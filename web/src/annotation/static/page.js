@@ -1,6 +1,6 @@
 // The question, the keys and the calls to cctop. People's texts only ever become `textContent`.
 
-import { $, call, counted } from "./call.js";
+import { $, browserStorage, call, counted, storageLasts, tabStorage } from "./call.js";
 import { showAdvice, showSteps, showTopics } from "./overview.js";
 import { addChoices, onPick, pickKey, showChoices } from "./picks.js";
 import { fillLines } from "./text.js";
@@ -28,21 +28,21 @@ let saving = false;
 let failure = null;
 
 // A name is kept for each link: for this tab, and for those that open later.
-const nameKey = () => `by ${localStorage.token}`;
-const ownName = () => sessionStorage[nameKey()] ?? localStorage[nameKey()];
-const keepName = (name) => (sessionStorage[nameKey()] = localStorage[nameKey()] = name);
+const nameKey = () => `by ${browserStorage.token}`;
+const ownName = () => tabStorage[nameKey()] ?? browserStorage[nameKey()];
+const keepName = (name) => (tabStorage[nameKey()] = browserStorage[nameKey()] = name);
 
 function takeLink() {
   const link = new URLSearchParams(location.hash.slice(1));
   if (!link.get("token")) return;
-  localStorage.token = link.get("token");
+  browserStorage.token = link.get("token");
   if (link.get("by") && !ownName()) keepName(link.get("by"));
-  history.replaceState(null, "", location.pathname);
+  if (storageLasts) history.replaceState(null, "", location.pathname);
 }
 
 async function takeTurn(action) {
-  const next = await call("turn", { session, by: ownName(), typed: localStorage.by, action });
-  if (!sessionStorage[nameKey()]) keepName(next.by);
+  const next = await call("turn", { session, by: ownName(), typed: browserStorage.by, action });
+  if (!tabStorage[nameKey()]) keepName(next.by);
   return next;
 }
 
@@ -115,7 +115,7 @@ function show(next) {
   write("others", view.others.length ? `Also here: ${view.others.join(", ")}` : "");
   write("undo-label", view.last ? `Undo “${view.last}”` : "Undo");
   write("notice-text", view.notice?.[1] ?? "");
-  $("notice").hidden = !view.notice || String(view.notice[0]) === sessionStorage.dismissed;
+  $("notice").hidden = !view.notice || String(view.notice[0]) === tabStorage.dismissed;
   $("views").hidden = !view.editable;
   $("tally").hidden = $("person").hidden = false;
   showQuestion();
@@ -191,7 +191,7 @@ function showPause(title, detail, busy) {
 
 function askName() {
   if ($("naming").open) return;
-  $("name").value = view?.by ?? localStorage.by ?? "";
+  $("name").value = view?.by ?? browserStorage.by ?? "";
   $("naming").showModal();
 }
 
@@ -228,11 +228,11 @@ for (const card of $("texts").querySelectorAll("article")) {
 }
 $("person").addEventListener("click", askName);
 $("naming").addEventListener("submit", () => {
-  localStorage.by = keepName($("name").value.trim());
+  browserStorage.by = keepName($("name").value.trim());
   poll();
 });
 $("dismiss").addEventListener("click", () => {
-  sessionStorage.dismissed = view.notice[0];
+  tabStorage.dismissed = view.notice[0];
   $("notice").hidden = true;
 });
 addEventListener("hashchange", takeLink);

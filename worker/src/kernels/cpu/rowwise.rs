@@ -161,7 +161,7 @@ fn normal(x: f32) -> (f32, f32) {
 
 /// The exact GELU, not its tanh approximation.
 #[inline(always)]
-pub(super) fn gelu_of(x: f32) -> f32 {
+fn gelu_of(x: f32) -> f32 {
     x * normal(x).0
 }
 

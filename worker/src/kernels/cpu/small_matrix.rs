@@ -3,6 +3,7 @@
 //! Everything here is inlined, so that it takes on the caller's vector instructions.
 
 use std::mem::MaybeUninit;
+use std::ops::Range;
 
 use super::dispatch::Target;
 use super::element::Float;
@@ -33,6 +34,18 @@ pub struct Window {
     pub rows: usize,
     pub first_column: usize,
     pub columns: usize,
+}
+
+impl Window {
+    /// Some of its rows, counted from its first.
+    #[inline(always)]
+    pub fn rows(self, rows: &Range<usize>) -> Self {
+        Self {
+            first_row: self.first_row + rows.start,
+            rows: rows.len(),
+            ..self
+        }
+    }
 }
 
 impl Matrix {

@@ -30,23 +30,31 @@ fn error(found: &Tensor, expected: &Tensor) -> f64 {
 /// The heads are 10 wide, so they are padded too.
 #[test]
 fn each_layout_and_precision_gives_float32s_gradients() {
+    FAMILIES.into_iter().for_each(assert_float32s_gradients);
+}
+
+fn assert_float32s_gradients(family: &str) {
     let gradients = |mut trainer: Trainer| {
         drop(first_grads(&mut trainer));
         trainer.parameters.grads().0
     };
-    let expected = gradients(trainer(1000, Precision::Float32));
+    let expected = gradients(trainer_of(
+        family,
+        1000,
+        PrecisionPolicy::on_cpu(Precision::Float32),
+    ));
     for attention in ATTENTIONS {
         for (precision, bound) in [
             (Precision::Float32, 1e-4),
             (Precision::Float16, 0.02),
             (Precision::Bfloat16, 0.1),
         ] {
-            let found = gradients(trainer_with(1000, as_on_a_gpu(attention, precision)));
+            let found = gradients(trainer_of(family, 1000, as_on_a_gpu(attention, precision)));
             for (tensor, (found, expected)) in found.iter().zip(&expected).enumerate() {
                 let error = error(found, expected);
                 assert!(
                     error < bound,
-                    "{attention:?}, {precision}, tensor {tensor}: {error}"
+                    "{family}, {attention:?}, {precision}, tensor {tensor}: {error}"
                 );
             }
         }

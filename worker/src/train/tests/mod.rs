@@ -24,6 +24,8 @@ use crate::models::weights::Weights;
 
 const VOCAB_SIZE: u32 = 50;
 const TEXTS: usize = 30;
+/// The others have the layers of the first.
+const FAMILIES: [&str; 3] = ["bert", "mpnet", "modernbert"];
 /// Held by a test with dropout, which draws from a generator that the process shares.
 static DROPOUT: Mutex<()> = Mutex::new(());
 
@@ -33,9 +35,14 @@ fn trainer(token_budget: usize, precision: Precision) -> Trainer {
 }
 
 fn trainer_with(token_budget: usize, policy: PrecisionPolicy) -> Trainer {
+    trainer_of("bert", token_budget, policy)
+}
+
+/// ModernBERT's second layer sees four tokens to each side.
+fn trainer_of(family: &str, token_budget: usize, policy: PrecisionPolicy) -> Trainer {
     let json = serde_json::json!({
-        "model_type": "bert", "hidden_size": 20, "intermediate_size": 52, "num_hidden_layers": 2,
-        "num_attention_heads": 2, "max_position_embeddings": 24,
+        "model_type": family, "local_attention": 8, "hidden_size": 20, "intermediate_size": 52, "num_hidden_layers": 2,
+        "num_attention_heads": 2, "max_position_embeddings": if family == "mpnet" { 26 } else { 24 },
     });
     let architecture = Architecture::from_config(&json).unwrap();
     let mut rng = ChaCha8Rng::seed_from_u64(1);
@@ -112,12 +119,14 @@ fn the_token_budget_changes_no_loss() {
 #[test]
 fn each_tensors_gradient_is_the_slope_of_the_loss() {
     let _alone = DROPOUT.lock();
-    assert_gradients_are_slopes(0.0);
-    assert_gradients_are_slopes(0.2);
+    for family in FAMILIES {
+        assert_gradients_are_slopes(family, 0.0);
+        assert_gradients_are_slopes(family, 0.2);
+    }
 }
 
-fn assert_gradients_are_slopes(dropout: f64) {
-    let mut trainer = trainer(1000, Precision::Float32);
+fn assert_gradients_are_slopes(family: &str, dropout: f64) {
+    let mut trainer = trainer_of(family, 1000, PrecisionPolicy::on_cpu(Precision::Float32));
     trainer.config.schedule.dropout = dropout;
     for tensor in 0..trainer.weights.tensors.len() {
         drop(first_grads(&mut trainer));
@@ -130,7 +139,7 @@ fn assert_gradients_are_slopes(dropout: f64) {
         let (ahead, behind, _) = (loss_after(5e-3), loss_after(-1e-2), loss_after(5e-3));
         assert!(
             ((ahead - behind) / 1e-2 / slope - 1.0).abs() < 0.02,
-            "tensor {tensor}, dropout {dropout}"
+            "{family}, tensor {tensor}, dropout {dropout}"
         );
     }
 }
@@ -145,6 +154,10 @@ fn bfloat16_gradients_are_close_to_float32s() {
 
 #[test]
 fn our_kernels_and_libtorchs_operators_agree() {
+    FAMILIES.into_iter().for_each(assert_kernels_agree);
+}
+
+fn assert_kernels_agree(family: &str) {
     for (precision, bound) in [
         (Precision::Float32, 1e-5),
         (Precision::Int16, 1e-3),
@@ -155,7 +168,7 @@ fn our_kernels_and_libtorchs_operators_agree() {
                 custom_kernels,
                 ..PrecisionPolicy::on_cpu(precision)
             };
-            let mut trainer = trainer_with(1000, policy);
+            let mut trainer = trainer_of(family, 1000, policy);
             let batch = trainer
                 .passes
                 .encoder
@@ -168,13 +181,17 @@ fn our_kernels_and_libtorchs_operators_agree() {
         });
         for (own, plain) in own.iter().zip(&plain) {
             let error = ((own - plain).norm() / plain.norm()).double_value(&[]);
-            assert!(error < bound, "{precision:?}: {error}");
+            assert!(error < bound, "{family}, {precision:?}: {error}");
         }
     }
 }
 
 #[test]
 fn fillers_change_no_vector_and_no_gradient() {
+    FAMILIES.into_iter().for_each(assert_fillers_change_nothing);
+}
+
+fn assert_fillers_change_nothing(family: &str) {
     let texts = [3, 1, 4];
     let [plain, padded] = [false, true].map(|pads| {
         // A GPU's operators, and a batch that is copied over another as it is before a replay.
@@ -182,7 +199,7 @@ fn fillers_change_no_vector_and_no_gradient() {
             custom_kernels: false,
             ..PrecisionPolicy::on_cpu(Precision::Float32)
         };
-        let mut trainer = trainer_with(1000, policy);
+        let mut trainer = trainer_of(family, 1000, policy);
         let (bert, tokens) = (trainer.passes.encoder.as_encoder(), &trainer.config.tokens);
         let mut batch = bert.pack(tokens, &texts);
         if pads {
@@ -197,7 +214,7 @@ fn fillers_change_no_vector_and_no_gradient() {
         [real, trainer.parameters.flat_grads()]
     });
     for (plain, padded) in plain.iter().zip(&padded) {
-        assert!(plain.allclose(padded, 1e-4, 1e-5, false));
+        assert!(plain.allclose(padded, 1e-4, 1e-5, false), "{family}");
     }
 }
 

@@ -7,10 +7,11 @@
 mod tests;
 
 use std::mem::MaybeUninit;
+use std::ops::Range;
 
 use tch::Tensor;
 
-use super::dispatch::{Target, parallel_for};
+use super::dispatch::{Target, parallel_for, split_range};
 use super::element::{Float, for_kind};
 use super::rows::{Rows, RowsMut, Uninit};
 use super::simd::{LANES, Lanes, exp_negative, lanes, prefetch};
@@ -18,6 +19,9 @@ use super::small_matrix::{Matrix, Window};
 
 /// A thread takes this many heads at once, and prefetches each while it works on the one before.
 const CHUNK_HEADS: usize = 12;
+
+/// The weights of so many queries stay in the L1 cache.
+const FORWARD_QUERIES: usize = 2 * LANES;
 
 const QUERY: usize = 0;
 const KEY: usize = 1;
@@ -94,14 +98,24 @@ fn run<T: Float>(
                     number,
                     target,
                 };
-                head.softmax_weights(scratch);
-                if number + 1 < all_heads {
-                    let number = number + 1;
-                    TextHead { number, ..head }.prefetch(grad.as_ref());
-                }
-                match grad {
-                    None => head.forward(scratch),
-                    Some(grad) => head.backward(grad, scratch),
+                head.load_keys_and_values(scratch);
+                let length = head.window(0).rows;
+                // The backward pass takes all queries at once, and the dropout mask follows its layout.
+                let at_once = if grad.is_none() && dropout == 0.0 {
+                    FORWARD_QUERIES
+                } else {
+                    length
+                };
+                for queries in split_range(&(0..length), at_once) {
+                    head.softmax_weights(&queries, scratch);
+                    if queries.start == 0 && number + 1 < all_heads {
+                        let number = number + 1;
+                        TextHead { number, ..head }.prefetch(grad.as_ref());
+                    }
+                    match grad {
+                        None => head.forward(&queries, scratch),
+                        Some(grad) => head.backward(grad, scratch),
+                    }
                 }
             }
         },
@@ -152,27 +166,27 @@ struct Scratch {
     grad_weights: Matrix,
     result: Matrix,
     /// One number for each query.
-    maxima: Vec<Lanes>,
     sums: Vec<Lanes>,
 }
 
 impl<T: Float> TextHead<'_, T> {
+    #[inline(always)]
+    fn load_keys_and_values(&self, scratch: &mut Scratch) {
+        scratch.key.load(self.qkv, self.window(KEY));
+        scratch.value.load(self.qkv, self.window(VALUE));
+    }
+
     /// Sets `weights = softmax(key · queryᵀ / √columns)`, down each column.
     #[inline(always)]
-    fn softmax_weights(&self, scratch: &mut Scratch) {
+    fn softmax_weights(&self, queries: &Range<usize>, scratch: &mut Scratch) {
         let Scratch {
             query,
             key,
-            value,
             transposed,
             weights,
-            maxima,
-            sums,
             ..
         } = scratch;
-        query.load(self.qkv, self.window(QUERY));
-        key.load(self.qkv, self.window(KEY));
-        value.load(self.qkv, self.window(VALUE));
+        query.load(self.qkv, self.window(QUERY).rows(queries));
         transposed.transpose(query, self.target);
         weights.product(key, transposed, self.target);
 
@@ -186,40 +200,27 @@ impl<T: Float> TextHead<'_, T> {
             for (key, row) in weights.rows_mut().enumerate() {
                 for (scores, bias) in row
                     .iter_mut()
-                    .zip(bias[centre - key..].as_chunks::<LANES>().0)
+                    .zip(bias[centre + queries.start - key..].as_chunks::<LANES>().0)
                 {
                     *scores = lanes(|lane| bias[lane].mul_add(inverse, scores[lane]));
                 }
             }
         }
-        self.fill(maxima, f32::NEG_INFINITY);
-        for row in weights.rows_mut() {
-            for (scores, max) in row.iter().zip(&mut *maxima) {
-                *max = lanes(|lane| larger(max[lane], scores[lane]));
-            }
-        }
-        self.fill(sums, 0.0);
-        for row in weights.rows_mut() {
-            for ((scores, max), sum) in row.iter_mut().zip(&*maxima).zip(&mut *sums) {
-                let odds = lanes(|lane| exp_negative((scores[lane] - max[lane]) * scale));
-                (*scores, *sum) = (odds, lanes(|lane| sum[lane] + odds[lane]));
-            }
-        }
-        for sum in &mut *sums {
-            *sum = lanes(|lane| sum[lane].recip());
-        }
-        for row in weights.rows_mut() {
-            for (weights, inverse) in row.iter_mut().zip(&*sums) {
-                *weights = lanes(|lane| weights[lane] * inverse[lane]);
+        // Two vectors of queries at a time keep their maxima and sums in registers.
+        for columns in split_range(&(0..queries.len().div_ceil(LANES)), 2) {
+            match columns.len() {
+                2 => softmax::<2>(weights, columns.start, scale),
+                _ => softmax::<1>(weights, columns.start, scale),
             }
         }
     }
 
     #[inline(always)]
-    fn forward(&self, scratch: &mut Scratch) {
+    fn forward(&self, queries: &Range<usize>, scratch: &mut Scratch) {
         self.drop_out(&mut scratch.weights);
         (scratch.result).transposed_product(&scratch.weights, &scratch.value, self.target);
-        self.store(0, &mut scratch.result);
+        // SAFETY: no two heads' windows overlap.
+        unsafe { scratch.result.store(self.out, self.window(0).rows(queries)) }
     }
 
     #[inline(always)]
@@ -243,7 +244,8 @@ impl<T: Float> TextHead<'_, T> {
 
         // Back through the softmax, after which `grad_weights` is the gradient of key · queryᵀ.
         let scale = self.scale();
-        self.fill(sums, 0.0);
+        sums.clear();
+        sums.resize(self.window(0).rows.div_ceil(LANES), [0.0; LANES]);
         for (gradients, weights) in grad_weights.rows_mut().zip(weights.rows_mut()) {
             for ((grad, weight), sum) in gradients.iter().zip(&*weights).zip(&mut *sums) {
                 *sum = lanes(|lane| grad[lane].mul_add(weight[lane], sum[lane]));
@@ -357,14 +359,40 @@ impl<T: Float> TextHead<'_, T> {
     }
 
     #[inline(always)]
-    fn fill(&self, for_each_query: &mut Vec<Lanes>, value: f32) {
-        for_each_query.clear();
-        for_each_query.resize(self.window(0).rows.div_ceil(LANES), [value; LANES]);
-    }
-
-    #[inline(always)]
     fn scale(&self) -> f32 {
         (self.window(0).columns as f32).sqrt().recip()
+    }
+}
+
+/// Takes the softmax of `scale` times the scores, down some vectors of columns from the `first`.
+#[inline(always)]
+fn softmax<const VECTORS: usize>(scores: &mut Matrix, first: usize, scale: f32) {
+    let (mut maxima, mut sums) = (
+        [[f32::NEG_INFINITY; LANES]; VECTORS],
+        [[0.0; LANES]; VECTORS],
+    );
+    for row in scores.rows_mut() {
+        for (scores, max) in row[first..][..VECTORS].iter().zip(&mut maxima) {
+            *max = lanes(|lane| larger(max[lane], scores[lane]));
+        }
+    }
+    for row in scores.rows_mut() {
+        for ((scores, max), sum) in row[first..][..VECTORS]
+            .iter_mut()
+            .zip(&maxima)
+            .zip(&mut sums)
+        {
+            let odds = lanes(|lane| exp_negative((scores[lane] - max[lane]) * scale));
+            (*scores, *sum) = (odds, lanes(|lane| sum[lane] + odds[lane]));
+        }
+    }
+    for sum in &mut sums {
+        *sum = lanes(|lane| sum[lane].recip());
+    }
+    for row in scores.rows_mut() {
+        for (weights, inverse) in row[first..][..VECTORS].iter_mut().zip(&sums) {
+            *weights = lanes(|lane| weights[lane] * inverse[lane]);
+        }
     }
 }
 

@@ -1,4 +1,3 @@
-
 use tch::{Device, Kind};
 
 use super::super::testing::noise;

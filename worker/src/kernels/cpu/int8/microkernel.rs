@@ -2,7 +2,7 @@
 //!
 //! A word is four bytes that follow each other in the sum.
 
-use super::quantize::{BLOCK, Limits};
+use super::quantize::{BLOCK, Block, Limits, Quantize};
 
 pub const PANEL_COLUMNS: usize = 16;
 pub const TILE_COLUMNS: usize = 64;
@@ -30,10 +30,13 @@ impl Sums {
     pub const ZERO: Self = Self([0; TILE_COLUMNS]);
 }
 
+type Multiply = unsafe fn(&[u8], usize, &[Line], &[Line], &mut [Sums]);
+
 /// A micro-kernel that this CPU can run, with the integers that it takes.
 #[derive(Clone, Copy, Debug)]
 pub struct Int8Kernel {
-    run: unsafe fn(&[u8], usize, &[Line], &[Line], &mut [Sums]),
+    run: Multiply,
+    quantize: Quantize,
     pub(super) inputs: Limits,
     pub(super) weights: Limits,
 }
@@ -42,6 +45,7 @@ impl Int8Kernel {
     /// Lists them, fastest first.
     #[cfg(target_arch = "x86_64")]
     pub fn available() -> impl Iterator<Item = Self> {
+        use super::quantize::x86 as quantize;
         use crate::kernels::cpu::dispatch::{INSTRUCTION_SET, InstructionSet};
 
         let limits = |entry, offset, pair_and_group| Limits {
@@ -49,8 +53,9 @@ impl Int8Kernel {
             offset,
             pair_and_group,
         };
-        let with_vnni = |run| Self {
+        let with_vnni = |run, quantize| Self {
             run,
+            quantize,
             inputs: limits(127.0, 128.0, None),
             weights: limits(127.0, 0.0, None),
         };
@@ -58,6 +63,7 @@ impl Int8Kernel {
         // Cauchy–Schwarz inequality: 162 × 202 < 2¹⁵.
         let without_vnni = Self {
             run: x86::avx2,
+            quantize: quantize::avx2,
             inputs: limits(90.0, 90.0, Some((180.0, 160.0))),
             weights: limits(127.0, 0.0, Some((181.0, 200.0))),
         };
@@ -68,11 +74,11 @@ impl Int8Kernel {
         [
             (
                 has_avx512 && is_x86_feature_detected!("avx512vnni"),
-                with_vnni(x86::avx512_vnni),
+                with_vnni(x86::avx512_vnni, quantize::avx512),
             ),
             (
                 has_avx2 && !is_limited && is_x86_feature_detected!("avxvnni"),
-                with_vnni(x86::avx_vnni),
+                with_vnni(x86::avx_vnni, quantize::avx2),
             ),
             (has_avx2, without_vnni),
         ]
@@ -84,6 +90,20 @@ impl Int8Kernel {
     #[cfg(not(target_arch = "x86_64"))]
     pub fn available() -> impl Iterator<Item = Self> {
         std::iter::empty()
+    }
+
+    /// See [`Quantize`].
+    #[inline(always)]
+    pub(super) fn quantize(
+        self,
+        values: &[f32],
+        factors: &[f32],
+        limits: Limits,
+        blocks: &mut Vec<Block>,
+        bytes: &mut [u8],
+    ) -> f32 {
+        // SAFETY: only `available` makes a kernel.
+        unsafe { (self.quantize)(values, factors, limits, blocks, bytes) }
     }
 
     /// Multiplies the first `rows` of `inputs` by a tile's `lines`. Both `inputs` and `sums` must have
@@ -181,7 +201,7 @@ mod x86 {
                                 for (at, right) in right.iter_mut().enumerate() {
                                     *right = *vector(
                                         lines.add(at / $in_line * words + word),
-                                        at % $in_line,
+                                        at & ($in_line - 1),
                                     );
                                 }
                                 for (row, sums) in sums.iter_mut().enumerate() {

@@ -17,11 +17,10 @@ use tch::{Kind, Tensor};
 
 pub use microkernel::Int8Kernel;
 use microkernel::{Line, MAX_TILE_ROWS, PANEL_COLUMNS, Sums, TILE_COLUMNS};
-use quantize::{BLOCK, Quantizer, sign};
+use quantize::{BLOCK, Block, sign};
 
 use super::dispatch::{parallel_for, split_range};
 use super::rows::{Rows, Uninit};
-use super::rowwise::gelu_of;
 use super::simd::fill_with;
 use crate::tensors::to_vec;
 
@@ -50,7 +49,7 @@ struct Tile {
 /// A thread's working memory.
 #[derive(Default)]
 struct Scratch {
-    quantizer: Quantizer,
+    blocks: Vec<Block>,
     bytes: Vec<u8>,
     scales: Vec<f32>,
     sums: Vec<Sums>,
@@ -78,15 +77,8 @@ impl Int8Linear {
         parallel_for(
             columns.len(),
             #[inline(always)]
-            |tile, quantizer, _| {
-                let packed = Tile::new(
-                    kernel,
-                    rows,
-                    columns[tile].clone(),
-                    inverses,
-                    bias,
-                    quantizer,
-                );
+            |tile, blocks, _| {
+                let packed = Tile::new(kernel, rows, columns[tile].clone(), inverses, bias, blocks);
                 *tiles[tile].lock().expect("only this thread takes it") = Some(packed);
             },
         );
@@ -118,7 +110,7 @@ impl Int8Linear {
             |input, output, (scratch, middle): &mut (Scratch, Vec<MaybeUninit<f32>>)| {
                 let rows = input.len() / self.factors.len();
                 middle.resize(rows * self.outputs, MaybeUninit::uninit());
-                self.multiply(input, middle, scratch, gelu_of);
+                self.multiply(input, middle, scratch, rough_gelu);
                 // SAFETY: `multiply` writes all of its output.
                 let middle = unsafe { middle.assume_init_ref() };
                 down.multiply(middle, output, scratch, |value| value);
@@ -141,7 +133,7 @@ impl Int8Linear {
             (rows * width, rows * self.outputs)
         );
         let Scratch {
-            quantizer,
+            blocks,
             bytes,
             scales,
             sums,
@@ -151,7 +143,13 @@ impl Int8Linear {
         sums.resize(rows + MAX_TILE_ROWS, Sums::ZERO);
         scales.clear();
         for (values, bytes) in input.chunks_exact(width).zip(bytes.chunks_exact_mut(depth)) {
-            scales.push(quantizer.quantize(values, &self.factors, self.kernel.inputs, bytes));
+            scales.push(self.kernel.quantize(
+                values,
+                &self.factors,
+                self.kernel.inputs,
+                blocks,
+                bytes,
+            ));
         }
         for (tile, columns) in self
             .tiles
@@ -187,14 +185,20 @@ impl Tile {
         outputs: Range<usize>,
         factors: &[f32],
         bias: &[f32],
-        quantizer: &mut Quantizer,
+        blocks: &mut Vec<Block>,
     ) -> Self {
         let mut bytes = vec![0; weight.width.next_multiple_of(BLOCK)];
         let words = bytes.len() / 4;
         let mut lines = vec![Line::ZERO; words * TILE_COLUMNS / PANEL_COLUMNS];
         let (mut scales, mut own_bias) = ([0.0; TILE_COLUMNS], [0.0; TILE_COLUMNS]);
         for (column, output) in outputs.enumerate() {
-            let scale = quantizer.quantize(weight.row(output), factors, kernel.weights, &mut bytes);
+            let scale = kernel.quantize(
+                weight.row(output),
+                factors,
+                kernel.weights,
+                blocks,
+                &mut bytes,
+            );
             // The rotation is left unnormalised on both sides.
             (scales[column], own_bias[column]) = (scale / BLOCK as f32, bias[output]);
             let panel = &mut lines[column / PANEL_COLUMNS * words..][..words];
@@ -209,6 +213,26 @@ impl Tile {
             bias: own_bias,
         }
     }
+}
+
+/// GELU to within 0.0004, which is far below what 8 bits hold. The polynomial is a minimax fit that reaches 0 and 1.
+#[inline(always)]
+fn rough_gelu(x: f32) -> f32 {
+    const REACH: f32 = 3.75;
+    const COEFFICIENTS: [f32; 6] = [
+        -1.155_053_2e-6,
+        3.914_373_5e-5,
+        -7.284_417_5e-4,
+        8.355_849e-3,
+        -6.365_213e-2,
+        0.397_217,
+    ];
+    let near = x.clamp(-REACH, REACH);
+    let mut series = 1.409_247_5e-8f32;
+    for coefficient in COEFFICIENTS {
+        series = series.mul_add(near * near, coefficient);
+    }
+    x * near.mul_add(series, 0.5)
 }
 
 /// Maps the rows of `input` to rows of `outputs` numbers, a chunk at a time. `body` must write all of its output.

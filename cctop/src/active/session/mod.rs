@@ -1,41 +1,39 @@
 //! The query strategy, fed with vectors from jobs and kept up with the answers.
 
-use cctop_clustering::classify::zero_shot::ZeroShot;
-use cctop_clustering::novelty::RowStatus;
-use ndarray::{ArrayView2, Axis};
+mod rounds;
+
 use std::collections::HashSet;
 use std::sync::Arc;
 
 use anyhow::Result;
-use cctop_clustering::active::strategy::{QueryStrategy, StrategyInput};
-use cctop_clustering::constraints::answers::Response;
+use cctop_clustering::classify::zero_shot::ZeroShot;
 use cctop_clustering::features::OwnedFeatures;
 use cctop_clustering::infer::previous::PreviousModel;
+use cctop_clustering::novelty::RowStatus;
 use cctop_common::Digest;
 use cctop_common::cleaning::Cleaner;
 use cctop_common::job::Job;
 use cctop_common::job::output::Output;
 use cctop_common::model::{Classifier, EncoderSpec, Model};
-use cctop_common::names::Names;
 use cctop_common::options::{Learning, Recipe};
 use cctop_tables::pairs::{AnswerRow, AnswerRows};
 use cctop_tables::texts::Corpus;
+use ndarray::{ArrayView2, Axis};
 
-use super::classes::{Choice, Classes};
+use super::classes::Choice;
 use super::request::AskRequest;
-use super::round::{AnswerIndex, Round, RowIndex};
+use super::round::{Round, RowIndex};
 use crate::client::JobInputs;
 use crate::client::Session;
 use crate::data::predictions::{features, scored_texts, unit_vectors};
 use crate::data::replay_buffer::{ReplayBuffer, identity};
 use crate::data::training_set::TrainingSet;
 use crate::encoders::load_model;
+pub use rounds::Indexed;
 
 /// The encoder is first tuned at this many answers, and again whenever they have grown by half.
 const FIRST_TUNING: usize = 100;
 const MIN_ROUND: usize = 50;
-/// The texts from which the usual length is measured.
-const TEXTS_MEASURED: usize = 200;
 
 /// Chooses questions, from the vectors of the texts and the answers so far.
 pub struct ActiveSession {
@@ -67,14 +65,6 @@ pub struct Embedded {
     pub left_out: usize,
     /// The number of answers at which the encoder is to be tuned.
     pub ends_at: usize,
-}
-
-/// The answers so far, as far as their texts have rows.
-pub struct Indexed<'a> {
-    pub index: AnswerIndex,
-    pub responses: Vec<Response>,
-    /// The row that each of them was read from, unless it came with the model.
-    pub sources: Vec<Option<&'a AnswerRow>>,
 }
 
 impl ActiveSession {
@@ -213,102 +203,6 @@ impl ActiveSession {
         let given: HashSet<_> = self.answers.iter().map(identity).collect();
         answers.retain(|pair| !pair.test && !given.contains(&identity(pair)));
         self.answers.extend(answers);
-    }
-
-    pub fn indexed(&self, rows: &Arc<RowIndex>) -> Indexed<'_> {
-        // The topics of a first map are the encoder's guess, which nobody should be led to pick from.
-        let is_evidence = self
-            .replay_buffer
-            .as_ref()
-            .is_some_and(|buffer| !buffer.is_unsupervised());
-        let model = self.model.as_ref().filter(|_| is_evidence);
-        let mut index = AnswerIndex {
-            rows: rows.clone(),
-            classes: (model.map(Classes::of_model).or(self
-                .request
-                .class_list
-                .as_ref()
-                .map(Classes::of_list)))
-            .unwrap_or_default(),
-            annotators: Names::default(),
-            corpus: self.corpus.clone(),
-            cleaner: self.cleaner.clone(),
-        };
-        let numbered = self
-            .answers
-            .iter()
-            .enumerate()
-            .filter_map(|(place, answer)| {
-                let is_new = place >= self.given;
-                let is_retired = !is_new
-                    && answer
-                        .topic()
-                        .is_some_and(|name| index.classes.find(name).is_none());
-                Some((
-                    (!is_retired).then(|| index.add(answer))??,
-                    is_new.then_some(answer),
-                ))
-            });
-        let mut numbered = Vec::from_iter(numbered);
-        if let Some((zero_shot, list)) = rows
-            .zero_shot
-            .as_ref()
-            .zip(self.request.class_list.as_ref())
-        {
-            let (_, picks) = Response::split(&Vec::from_iter(numbered.iter().map(|one| one.0)));
-            let votes = Vec::from_iter(picks.iter().map(|pick| {
-                (
-                    pick.row,
-                    (pick.class < list.classes.len()).then_some(pick.class),
-                )
-            }));
-            let examples =
-                zero_shot.examples(&votes, picks.first().map_or(0, |pick| pick.annotator));
-            numbered.splice(
-                ..0,
-                examples
-                    .into_iter()
-                    .map(|pick| (Response::Pick(pick), None)),
-            );
-        }
-        let (responses, sources) = numbered.into_iter().unzip();
-        Indexed {
-            index,
-            responses,
-            sources,
-        }
-    }
-
-    /// A query strategy that starts from the answers so far.
-    pub fn round(&self, Embedded { features, rows, .. }: &Embedded) -> Round {
-        let Indexed {
-            index, responses, ..
-        } = self.indexed(rows);
-        let (answers, picks) = Response::split(&responses);
-        let measured = &rows.texts[..rows.sampled.min(TEXTS_MEASURED)];
-        let words = measured.iter().map(|&text| {
-            let kept = self.cleaner.clean(&self.corpus.texts[text].text).kept;
-            kept.split_whitespace()
-                .take(self.encoder.max_tokens)
-                .count()
-        });
-        let strategy = QueryStrategy::new(StrategyInput {
-            texts: features.clone(),
-            questions: self.request.questions(),
-            answers,
-            picks,
-            previous: rows.previous.clone(),
-            askable_rows: (rows.previous.is_some()
-                && !(self.asks_about_exemplars && self.request.aim.is_empty()))
-            .then_some(rows.sampled),
-            words_per_text: words.sum::<usize>() as f32 / measured.len() as f32,
-            seed: self.request.options.seed,
-        });
-        Round {
-            strategy,
-            index,
-            aim: self.request.aim.clone(),
-        }
     }
 
     /// Leaves the texts' vectors in the store, where a later embedding finds those of whole shards.

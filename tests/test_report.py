@@ -109,10 +109,10 @@ def test_the_page_shows_sizes_a_rise_the_map_and_the_training(cctop: Cctop, page
     assert list(shown) == [(name, str(size)) for name, size in found["topic_name"].value_counts().items()]
     expect(page.locator("#unknown-share")).to_contain_text(f"{found['unknown'].mean():.1%}".replace("0.0%", "0%"))
     expect(page.locator("#rising article")).to_contain_text(f"{len(recent)} texts in the last 7 days")
-    assert set(page.locator("#rising li").all_text_contents()) <= set(recent["text"])
+    assert set(page.locator("#rising li > span").all_text_contents()) <= set(recent["text"])
 
     page.locator("#rising article a").click()
-    examples = page.locator("details[open] li").all_text_contents()
+    examples = page.locator("details[open] li > span").all_text_contents()
     assert len(examples) == 4 and set(examples) <= {row["text"] for row in surging}
     page.get_by_text("Show on the map").locator("visible=true").click()
     assert page.locator("path.picked").get_attribute("data-topic") == str(rise["topic_id"])
@@ -190,7 +190,7 @@ def test_the_search_finds_any_text_of_the_page_and_says_that_it_filters(cctop: C
     texts = write_rows("texts.csv", [{"text": text} for text in [*ticket_texts(), "Zébra zenith"]])
     cctop("report", "model", texts, "-o", "report.html")
     found = predicted(cctop, "model", texts, "--keep", "text")
-    listed = set(opened(page).locator("details li").all_text_contents())
+    listed = set(opened(page).locator("details li > span").all_text_contents())
     others = found[~found["text"].isin(listed)]
     for text, topic in [*others[["text", "topic_name"]].to_numpy()[::25], ("zenith ZEBRA", found.iloc[-1].topic_name)]:
         page.fill("#search", text)
@@ -278,8 +278,8 @@ def test_any_text_stays_text_on_a_phone_in_the_dark_and_on_paper(cctop: Cctop, p
     opened(page).evaluate("document.querySelectorAll('details').forEach((topic) => (topic.open = true))")
     assert page.title() == "Topics in <b>&.csv" and page.locator("img, b").count() == 0
     assert page.text_content("#topic-0 .name") == markup
-    assert set(page.locator("#unknown li").all_text_contents()) == {*texts[:4], "w" * 299 + "…", "🦓"}
-    assert page.locator("#unknown li:dir(rtl)").all_text_contents() == [texts[1]]
+    assert set(page.locator("#unknown li > span").all_text_contents()) == {*texts[:4], "w" * 299 + "…", "🦓"}
+    assert page.locator("#unknown li:dir(rtl) > span").all_text_contents() == [texts[1]]
     assert page.evaluate("document.documentElement.scrollWidth") == 360
 
     def is_dark() -> bool:

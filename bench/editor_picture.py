@@ -22,11 +22,12 @@ def main() -> None:
         cctop("topics", "group", model, "Orders", "billing", "delivery", "returns")
         cctop("topics", "group", model, "Software", "app", "login")
         page.set_viewport_size({"width": 1200, "height": 640})
+        page.set_default_timeout(30_000)
         with asking(page, TICKETS, "--pairs", Path(work, "answers.csv"), "--model", model):
             page.click("#views a[href=editor]")
             page.locator(".node:not(.group)", has_text="billing").click()
             page.locator(".item", has_text="invoice").first.wait_for()
-            page.locator(".item input").nth(1).check()
+            page.locator(".item .tick").nth(1).click()
             page.mouse.move(0, 0)
             picture = Image.open(io.BytesIO(page.screenshot())).convert("RGB")
             picture.quantize(method=Image.Quantize.MAXCOVERAGE, kmeans=20).save(sys.argv[1], optimize=True)

@@ -21,6 +21,9 @@ use crate::tensors::{damaged, to_vec};
 /// Bounds the predictions that are remembered, to a few megabytes.
 const MAX_CACHED: usize = 50_000;
 
+/// Calls with fewer texts would crowd the kept vectors out with tiny files.
+const MIN_KEPT_TEXTS: usize = 8;
+
 /// Reads a blob, from the store or from a model's folder.
 pub type Blobs<'a> = &'a dyn Fn(Digest) -> Result<Bytes>;
 
@@ -134,7 +137,9 @@ impl Vectorizer {
             missing.iter().for_each(|&text| new.push(tokens.of(text)));
             let values = to_vec(&embedder.embed(&new)?);
             let new_keys = Vec::from_iter(missing.iter().map(|&text| keys[text]));
-            if let Err(error) = cache.put(shard, &new_keys, &values) {
+            if keys.len() >= MIN_KEPT_TEXTS
+                && let Err(error) = cache.put(shard, &new_keys, &values)
+            {
                 tracing::warn!(%error, "could not keep the vectors");
             }
             for (&text, vector) in missing

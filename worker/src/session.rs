@@ -33,6 +33,8 @@ pub struct WorkerOptions {
     pub name: Option<String>,
     /// By default, the one that the coordinator names.
     pub store: Option<String>,
+    /// Whether that is the cache of a local command.
+    pub store_is_cache: bool,
     /// Where other ranks reach this worker. By default, its address towards the coordinator.
     pub address: Option<IpAddr>,
     /// How long a failing call to the store is repeated.
@@ -136,6 +138,7 @@ async fn join(settings: &WorkerOptions, hello: Hello, epoch: &mut u64) -> Result
     );
     *epoch = welcome.epoch;
     let objects = match &settings.store {
+        Some(folder) if settings.store_is_cache => Objects::in_cache(folder.as_ref())?,
         Some(location) => Objects::open(location)?,
         None => Objects::open_existing(&welcome.store_url)?,
     };

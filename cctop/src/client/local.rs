@@ -53,7 +53,7 @@ impl LocalCluster {
         let secret = format!("{:032x}", rand::random::<u128>());
         let settings = CoordinatorOptions {
             store: Store {
-                objects: Objects::in_folder(&store)?,
+                objects: Objects::in_cache(&store)?,
                 keep: duration_from_environment(KEEP.0, KEEP.1)?,
             },
             log: Objects::in_memory(),

@@ -121,6 +121,7 @@ fn run(
         }),
         store: args.store,
         address: args.address,
+        store_is_cache: local,
         retry_for: match local {
             true => retry::BRIEFLY,
             false => retry::cluster_limit()?,

@@ -100,7 +100,10 @@ impl Store {
 
     pub async fn put(&self, blob: Bytes) -> Result<Digest> {
         let digest = Digest::of(&blob);
-        self.objects.put(&blob_path(digest), blob).await?;
+        self.objects
+            .for_result(blob.len())
+            .put(&blob_path(digest), blob)
+            .await?;
         Ok(digest)
     }
 
@@ -154,7 +157,11 @@ impl Store {
     ) -> Result<Output> {
         let inputs = Some(inputs);
         let record = Bytes::from(json(&Record { output, inputs }));
-        let standing = self.objects.create(&output_path(task), record).await?;
+        let standing = self
+            .objects
+            .for_result(record.len())
+            .create(&output_path(task), record)
+            .await?;
         match serde_json::from_slice(&standing) {
             Ok(standing) => Ok(standing),
             Err(error) => bail!("the record of {} is damaged: {error}", output_path(task)),

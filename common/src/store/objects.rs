@@ -18,6 +18,7 @@ use crate::retry::{BRIEFLY, Backoff};
 
 pub(super) const PART_BYTES: usize = 16 << 20;
 pub(super) const PARTS_AT_ONCE: usize = 4;
+const MAX_UNSYNCED_BYTES: usize = 1 << 20;
 /// Ends a call to a mount that hangs. A cloud's requests have deadlines of their own.
 const DISK_TIMEOUT: Duration = Duration::from_secs(15 * 60);
 /// A call that takes longer is trouble, and trouble that is not seen again for longer has passed.
@@ -26,6 +27,8 @@ const SLOW: Duration = Duration::from_secs(5);
 #[derive(Clone)]
 pub struct Objects {
     pub(super) backend: Arc<dyn ObjectStore>,
+    /// The same objects in a cache, written without waiting for the disk.
+    pub(super) unsynced: Option<Arc<dyn ObjectStore>>,
     /// Holds no secret.
     pub url: String,
     pub(super) folder: Option<PathBuf>,
@@ -45,6 +48,7 @@ impl Objects {
     pub(super) fn new(backend: impl ObjectStore, url: String, folder: Option<PathBuf>) -> Self {
         Self {
             backend: Arc::new(backend),
+            unsynced: None,
             url,
             folder,
             retries_for: Duration::ZERO,
@@ -57,6 +61,18 @@ impl Objects {
     pub fn retrying_for(&self, limit: Duration) -> Self {
         Self {
             retries_for: limit,
+            ..self.clone()
+        }
+    }
+
+    /// The same objects, for writing so many `bytes` that can be computed again.
+    pub(super) fn for_result(&self, bytes: usize) -> Self {
+        let unsynced = self
+            .unsynced
+            .as_ref()
+            .filter(|_| bytes <= MAX_UNSYNCED_BYTES);
+        Self {
+            backend: unsynced.unwrap_or(&self.backend).clone(),
             ..self.clone()
         }
     }

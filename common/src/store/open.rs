@@ -1,6 +1,7 @@
 //! From a folder or a URL to its objects.
 
 use std::path::Path;
+use std::sync::Arc;
 
 use anyhow::{Context, Result, bail, ensure};
 use object_store::aws::AmazonS3Builder;
@@ -62,6 +63,14 @@ impl Objects {
             Ok(Self::new(files, url.into(), Some(folder)))
         };
         open().with_context(|| format!("cannot use the folder `{}`", folder.display()))
+    }
+
+    /// A folder that is only a cache. Its small results are not synced to the disk, which would be half of a short job's
+    /// time. Whatever a power cut damages is found by its hash, and is computed again.
+    pub fn in_cache(folder: &Path) -> Result<Self> {
+        let mut objects = Self::in_folder(folder)?;
+        objects.unsynced = Some(Arc::new(LocalFileSystem::new_with_prefix(folder)?));
+        Ok(objects)
     }
 
     pub fn in_memory() -> Self {

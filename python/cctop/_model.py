@@ -10,6 +10,7 @@ import tempfile
 import threading
 import weakref
 from collections.abc import Iterable, Mapping
+from contextlib import suppress
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -172,10 +173,11 @@ class Model:
             if target == self._path:
                 return
             if target == folder and not force:
-                force = self._backend.summary("read", {"model": folder})["listing"] == listing
+                with suppress(InputError):
+                    force = self._backend.summary("read", {"model": folder})["listing"] == listing
             self._backend.run("copy", {"model": self, "output": target, "force": force})
-            if not self._is_users():
-                self._saved = (target, self._read()["listing"])
+            self._path = target if self._is_users() else self._path
+            self._saved = (target, self._read()["listing"])
 
     def show(
         self, topic: Id, texts: Texts = None, *, examples: int = 5, **options: Unpack[_options.Source]

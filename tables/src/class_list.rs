@@ -32,7 +32,8 @@ pub fn read(
     let (description, parent) = (table.find("description")?, table.find("parent")?);
     let mut rows: Vec<(u64, Class)> = Vec::new();
     while let Some(Row { line, cells }) = table.next().transpose()? {
-        if cells.is_blank() {
+        // A list that was pasted from a chat may still have its fence.
+        if cells.is_blank() || cells[name].starts_with("```") {
             continue;
         }
         let cell = |column: Option<usize>| {

@@ -6,7 +6,7 @@ use ndarray::{Array2, ArrayView2, Axis};
 use crate::classify::reliability::Reliability;
 use crate::graph::kernel::{Kernel, KernelWeights};
 use crate::linalg::{dot_rows, group_sums, inverse};
-use crate::params::kernel::{MAX_LEARNT_FROM, MODEL_BIAS};
+use crate::params::kernel::{MAX_LEARNT_FROM, MODEL_BIASES};
 
 /// Bounds the rows of a kernel matrix that are held at once.
 const CHUNK_TEXTS: usize = 4096;
@@ -31,26 +31,45 @@ impl<'a> GaussianProcess<'a> {
         reliability: &Reliability,
     ) -> Self {
         let texts = texts_of(&observations);
-        let mut gram = kernel.between(&texts, &texts);
-        // A language model's errors are alike on texts that are alike, so each has a smooth bias of its own. That lets
-        // one person's pick outweigh many of its picks around it.
-        if observations
-            .iter()
-            .any(|one| one.annotator.is_some() && !one.by_model)
-        {
-            for ((a, b), covariance) in gram.indexed_iter_mut() {
-                let (a, b) = (observations[a], observations[b]);
-                *covariance *=
-                    1.0 + MODEL_BIAS * f32::from(a.by_model && a.annotator == b.annotator);
-            }
-        }
-        for (variance, one) in gram.diag_mut().iter_mut().zip(&observations) {
-            *variance += kernel.weights.noise() + reliability.extra_noise(one.annotator);
-        }
-        let precision = inverse(gram.view());
+        let gram = kernel.between(&texts, &texts);
         let topic_of = Vec::from_iter(observations.iter().map(|one| one.topic));
+        let solve = |bias: f32| {
+            let mut gram = gram.clone();
+            if bias > 0.0 {
+                for ((a, b), covariance) in gram.indexed_iter_mut() {
+                    let (a, b) = (observations[a], observations[b]);
+                    *covariance *= 1.0 + bias * f32::from(a.by_model && a.annotator == b.annotator);
+                }
+            }
+            for (variance, one) in gram.diag_mut().iter_mut().zip(&observations) {
+                *variance += kernel.weights.noise() + reliability.extra_noise(one.annotator);
+            }
+            let precision = inverse(gram.view());
+            (
+                group_sums(precision.view(), &topic_of, topics, |_| 1.0),
+                precision,
+            )
+        };
+        // A language model may err alike on texts that are alike. It then has a smooth bias of its own, which lets one
+        // person's pick outweigh many of its picks nearby. People's picks, each left out in turn, show how large that is.
+        let is_persons =
+            |one: &usize| observations[*one].annotator.is_some() && !observations[*one].by_model;
+        let of_people = Vec::from_iter((0..observations.len()).filter(is_persons));
+        let is_mixed = !of_people.is_empty() && observations.iter().any(|one| one.by_model);
+        let error = |(coefficients, precision): &(Array2<f32>, Array2<f32>)| {
+            let squared = |&one: &usize| {
+                coefficients.column(one).dot(&coefficients.column(one))
+                    / precision[[one, one]].powi(2)
+            };
+            of_people.iter().map(squared).sum::<f32>()
+        };
+        let biases = if is_mixed { &MODEL_BIASES[..] } else { &[0.0] };
+        let solutions = biases.iter().map(|&bias| solve(bias));
+        let (coefficients, precision) = solutions
+            .min_by(|a, b| error(a).total_cmp(&error(b)))
+            .expect("there is a bias");
         Self {
-            coefficients: group_sums(precision.view(), &topic_of, topics, |_| 1.0),
+            coefficients,
             kernel,
             observations,
             precision,

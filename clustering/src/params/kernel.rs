@@ -19,5 +19,6 @@ pub const USUAL_SHARPNESS: f32 = 9.0;
 pub const SHARPNESS_RANGE: (f32, f32) = (2.5, 25.0);
 /// The share of picks that are assumed to be as good as random, and how many picks that assumption is worth.
 pub const RANDOM_RATE_PRIOR: (f32, f32) = (0.03, 10.0);
-/// The variance of a language model's bias, beside that of the true topics. More lets people's picks reach further.
-pub const MODEL_BIAS: f32 = 1.0;
+/// The variances that a language model's bias may have, beside that of the true topics. With more, people's picks reach
+/// further.
+pub const MODEL_BIASES: [f32; 4] = [0.0, 0.5, 2.0, 8.0];

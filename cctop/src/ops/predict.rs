@@ -91,7 +91,8 @@ pub fn predict(
     })
 }
 
-/// Returns the ids of the model's topics, and each one's probability for each row. A row without a text gets zeros.
+/// Returns the ids of the model's topics, and each one's probability for each row, given that one of them fits. A row
+/// without a text gets zeros.
 pub fn probabilities(
     client: &Client,
     options: PredictOptions,
@@ -107,8 +108,12 @@ pub fn probabilities(
     let mut chances = Array2::zeros((work.rows.count as usize, ids.len()));
     for (row, mut chances) in work.rows.metadata()?.zip(chances.outer_iter_mut()) {
         if row?.has_text {
-            for (topic, chance) in predictions.take()?.ranked {
-                chances[ids.partition_point(|&id| id < topic)] = chance;
+            // A confidence is lowered for a text that fits no topic. Here it is given that one fits.
+            let mut ranked = predictions.take()?.ranked;
+            let others: f32 = ranked[1..].iter().map(|other| other.1).sum();
+            ranked[0].1 = ranked[0].1.max(1.0 - others);
+            for &(topic, chance) in &ranked {
+                chances[ids.partition_point(|&id| id < topic)] = chance / (ranked[0].1 + others);
             }
         }
     }

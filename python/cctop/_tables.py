@@ -64,11 +64,11 @@ def like(given: Any, table: pa.Table, *, same_rows: bool = False) -> Any:
         return table
     if _is_polars(given):
         return sys.modules["polars"].from_arrow(table)
-    # Whole numbers with a gap would become floats.
-    has_gaps = [pa.types.is_integer(column.type) and column.null_count > 0 for column in table.columns]
     frame = table.to_pandas()
-    for name in (name for name, has_gap in zip(table.column_names, has_gaps, strict=True) if has_gap):
-        frame[name] = table[name].to_pandas(types_mapper=lambda _: pd.Int64Dtype())
+    for name, column in zip(table.column_names, table.columns, strict=True):
+        # Whole numbers with a gap would become floats.
+        if pa.types.is_integer(column.type) and column.null_count > 0:
+            frame[name] = column.to_pandas(types_mapper=lambda _: pd.Int64Dtype())
     if same_rows and isinstance(given, pd.DataFrame | pd.Series):
         frame.index = given.index
     return frame
@@ -110,9 +110,8 @@ def _to_arrow(name: str, value: Any) -> pa.Table:
         return pa.table(value)
     if name == "table":
         return pa.table({str(number): column for number, column in enumerate(_matrix(name, value, np.float64).T)})
-    if isinstance(value, set | bytes) or np.ndim(value if isinstance(value, np.ndarray) else []) > 1 + (
-        name == "pairs"
-    ):
+    most_sides = 2 if name == "pairs" else 1
+    if isinstance(value, set | bytes) or (isinstance(value, np.ndarray) and value.ndim > most_sides):
         raise TypeError("it is not one column in a fixed order")
     rows = value if hasattr(value, "__len__") else list(value)
     first = next(iter(rows), None)
